@@ -1,0 +1,25 @@
+"""Run the benchmarks: `python -m benchmarks [WORD]...` runs those whose name has one of the words.
+
+A benchmark is a function `bench_*(scratch)` in this folder that yields `harness.Row`s.
+"""
+
+import importlib
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+if __name__ == "__main__":
+    os.environ.update(AWS_EC2_METADATA_DISABLED="true", DO_NOT_TRACK="1")
+    os.environ.pop("PREFECT_API_URL", None)
+    print("| Work | cbir | Peer or floor | Result | Target | |\n|---|---|---|---|---|---|")
+    for file in sorted(Path(__file__).parent.glob("bench_*.py")):
+        for name, bench in vars(importlib.import_module(f"benchmarks.{file.stem}")).items():
+            wanted = any(word in f"{file.stem}.{name}" for word in sys.argv[1:] or [""])
+            if name.startswith("bench_") and wanted:
+                with tempfile.TemporaryDirectory(prefix="cbir-bench-") as scratch:
+                    os.environ["CBIR_CACHE"] = f"{scratch}/cache"
+                    for row in bench(Path(scratch)):
+                        verdict = "met" if row.met else "missed"
+                        cells = row.work, row.ours, row.peer, row.result, row.target, verdict
+                        print("|", " | ".join(cells), "|", flush=True)

@@ -1,0 +1,59 @@
+"""What every benchmark shares: the data, the clock, and the row that it reports."""
+
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+DATA = Path(os.environ.get("CBIR_DATA", "../shared/data")).resolve()
+CBIR = str(Path(sys.executable).with_name("cbir"))
+
+
+@dataclass
+class Row:
+    work: str
+    ours: str
+    peer: str
+    result: str
+    target: str
+    met: bool
+
+
+def seconds(*works, repeat=3, clock=time.perf_counter):
+    """The best time of each function. They take turns, so that drift hits all alike."""
+    best = [float("inf")] * len(works)
+    for _ in range(repeat):
+        for number, work in enumerate(works):
+            start = clock()
+            work()
+            best[number] = min(best[number], clock() - start)
+    return best
+
+
+def command(*words):
+    """Run a program to its end, and return its standard output."""
+    done = subprocess.run([str(word) for word in words], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{words} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def duration(value):
+    return f"{value:.3g} s" if value >= 1 else f"{value * 1000:.3g} ms"
+
+
+def faster(work, ours, peer, target):
+    """A row for "at least `target` times the peer's rate", from two times in seconds."""
+    ratio = peer / ours
+    return Row(
+        work, duration(ours), duration(peer), f"{ratio:.2f}x as fast", f"{target}x", ratio >= target
+    )
+
+
+def within(work, ours, floor, target):
+    """A row for "at most `target` times the floor's time"."""
+    ratio = ours / floor
+    result = f"{ratio:.2f}x the time"
+    return Row(work, duration(ours), duration(floor), result, f"within {target}x", ratio <= target)

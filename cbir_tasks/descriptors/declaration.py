@@ -1,0 +1,76 @@
+"""What the rest of the product knows of a descriptor."""
+
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ..errors import CbirError, unknown
+
+Parameters = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A setting of a descriptor, of the type of its default; a tuple holds several values."""
+
+    default: Any
+    choices: Sequence[Any] = ()
+    low: float = -float("inf")
+    high: float = float("inf")
+
+    def check(self, name: str, value: Any) -> Any:
+        if not isinstance(self.default, tuple):
+            return self._check_one(name, value, type(self.default))
+        if not isinstance(value, list | tuple) or not value:
+            raise CbirError(f"{name} must be a list, such as {list(self.default)}.")
+        return tuple(self._check_one(name, item, type(self.default[0])) for item in value)
+
+    def _check_one(self, name: str, value: Any, kind: type) -> Any:
+        if kind is float and type(value) is int:
+            value = float(value)
+        if type(value) is not kind:
+            raise CbirError(f"{name} must be of type {kind.__name__}, not {value!r}.")
+        if self.choices and value not in self.choices:
+            raise unknown(name, str(value), map(str, self.choices))
+        if kind in (int, float) and not self.low <= value <= self.high:
+            raise CbirError(f"{name} must be from {self.low} to {self.high}, not {value}.")
+        return value
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    """A function `(tile, **parameters) -> values`, or `-> regions x values`, and its facts."""
+
+    name: str
+    target: str | Callable[..., Any]
+    """The function, or `module:function` to import it when first needed."""
+    summary: str
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    version: int = 1
+    """Raise it when the values change, and stores will compute them again."""
+    columns: Callable[[Parameters], Sequence[str]] | None = None
+    """A name for each value. Without it they are numbered."""
+    batch: int = 0
+    """If set, the function takes a list of up to this many tiles and returns a row for each."""
+    pin: Callable[[Parameters], Parameters] | None = None
+    """Returns parameters that fix what lies outside the code, such as a digest of weights."""
+    milliseconds: float = 0.3
+    """The rough cost for one image, which sizes partitions."""
+
+    @cached_property
+    def function(self) -> Callable[..., Any]:
+        found: Callable[..., Any] = (
+            pkgutil.resolve_name(self.target) if isinstance(self.target, str) else self.target
+        )
+        return found
+
+    def complete(self, given: Parameters) -> dict[str, Any]:
+        """The given parameters, checked, with defaults for the rest."""
+        for name in given.keys() - self.parameters.keys():
+            raise unknown(f"parameter of {self.name}", name, self.parameters)
+        return {
+            name: parameter.check(name, given.get(name, parameter.default))
+            for name, parameter in self.parameters.items()
+        }

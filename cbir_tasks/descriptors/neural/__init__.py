@@ -1,0 +1,5 @@
+"""Declarations."""
+
+from ..declaration import Descriptor
+
+DESCRIPTORS: list[Descriptor] = []

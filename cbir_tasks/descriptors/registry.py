@@ -1,0 +1,69 @@
+"""Descriptors by name: the built-in ones, other packages', and a user's own."""
+
+import inspect
+import os
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ..errors import CbirError, unknown
+from . import neural, papers, standard
+from .declaration import Descriptor, Parameter
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_BUILT_IN = {d.name: d for family in (papers, standard, neural) for d in family.DESCRIPTORS}
+_added: dict[str, Descriptor] = {}
+
+
+def descriptor(name: str, *, version: int = 1, **facts: Any) -> Callable[[Function], Function]:
+    """Register `function(tile, parameter=default, ...)` for use in recipes.
+
+    Raise `version` whenever its values change. `facts` are further fields of `Descriptor`.
+    """
+
+    def register(function: Function) -> Function:
+        if name in _BUILT_IN:
+            raise CbirError(f"{name!r} is a built-in descriptor. Choose another name.")
+        _, *settings = inspect.signature(function).parameters.values()
+        for setting in settings:
+            if not isinstance(setting.default, bool | int | float | str | tuple):
+                raise CbirError(
+                    f"Parameter {setting.name!r} of {name} needs a default: "
+                    "a number, text, a boolean or a tuple."
+                )
+        parameters = {setting.name: Parameter(setting.default) for setting in settings}
+        summary = (inspect.getdoc(function) or "").partition("\n")[0]
+        _added[name] = Descriptor(name, function, summary, parameters, version, **facts)
+        return function
+
+    return register
+
+
+def find_descriptor(name: str) -> Descriptor:
+    if found := _BUILT_IN.get(name) or _added.get(name) or all_descriptors().get(name):
+        return found
+    hint = "If it is your own, name its file in CBIR_PLUGINS."
+    raise CbirError(f"{unknown('descriptor', name, all_descriptors())} {hint}")
+
+
+def all_descriptors() -> dict[str, Descriptor]:
+    _load_plugins(os.environ.get("CBIR_PLUGINS", ""))
+    return _BUILT_IN | _added
+
+
+@cache
+def _load_plugins(files: str) -> None:
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group="cbir.descriptors"):
+        import_module(entry.module)
+    for file in filter(None, files.split(os.pathsep)):
+        # Left out of sys.modules, its functions travel to workers by value.
+        spec = spec_from_file_location(f"cbir_plugin_{Path(file).stem}", file)
+        if spec is None or spec.loader is None or not Path(file).is_file():
+            raise CbirError(f"CBIR_PLUGINS names {file}, which is not a Python file.")
+        spec.loader.exec_module(module_from_spec(spec))

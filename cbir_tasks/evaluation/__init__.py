@@ -1,0 +1,1 @@
+"""Relevance, ranks, measures and significance."""

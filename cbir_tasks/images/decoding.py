@@ -1,0 +1,191 @@
+"""The one decoder: a file's bytes to the upright sRGB pixels that a viewer would show."""
+
+import io
+import warnings
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+
+from ..arrays import Array, Pixels
+from ..errors import BadImageError
+from .limits import MAX_PIXELS, too_large
+
+SHORT_SIDE, LONG_SIDE = 256, 384
+
+# Naming the formats keeps Pillow from handing a mislabelled file to Ghostscript.
+_COMMON_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM")
+_OTHER_FORMATS = ("TIFF", "WEBP", "AVIF", "HEIF", "JPEG2000")
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+# Pillow's own limit refuses phone photos, and can only be raised for the whole process.
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+Box = tuple[float, float, float, float]
+
+
+class Picture(NamedTuple):
+    """A working image, `rows x columns x 3`, and the upright size of the file it came from."""
+
+    pixels: Pixels
+    width: int
+    height: int
+
+
+def decode(data: bytes, crop: Box | None = None) -> Picture:
+    """Decode a file to its working image, or raise BadImageError with the reason.
+
+    The image is halved for as long as its sides stay at least 256 and 384. `crop` is left, top,
+    right and bottom as fractions of the upright picture, and is cut before reducing.
+    """
+    if reason := too_large(len(data)) if data else "the file is empty":
+        raise BadImageError(reason)
+    try:
+        return from_pillow(_open(data), crop, draft=True)
+    except (BadImageError, MemoryError):
+        raise
+    except UnidentifiedImageError:
+        raise BadImageError("not an image in a supported format") from None
+    except Image.DecompressionBombError:
+        raise BadImageError(f"over the limit of {MAX_PIXELS:,} pixels") from None
+    except Exception as error:  # Each codec has its own ways to say that a file is damaged.
+        raise BadImageError(f"cannot be decoded: {error}") from error
+
+
+def from_pillow(image: Image.Image, crop: Box | None = None, *, draft: bool = False) -> Picture:
+    """The working image of an open picture, which stays as it is unless `draft` is set."""
+    if image.width * image.height > MAX_PIXELS:
+        raise BadImageError(f"over the limit of {MAX_PIXELS:,} pixels")
+    left, top, right, bottom = crop or (0, 0, 1, 1)
+    kept = min(right - left, bottom - top)
+    (width, height), factor = image.size, _reduction(image.width * kept, image.height * kept)
+    if draft and factor > 1 and image.format in ("JPEG", "MPO"):
+        image.draft(None, (width // factor, height // factor))
+        factor //= min(factor, 8)
+    else:
+        image.load()  # Some formats turn themselves upright here.
+        width, height = image.size
+    turn, profile = _turn(image), image.info.get("icc_profile")
+    image = _opaque(_eight_bits(image))
+    if factor > 1:
+        image = image.reduce(factor)
+    image = _srgb(image, profile)
+    if turn is not None:
+        image = image.transpose(turn)
+        if turn in (_UPRIGHT[5], _UPRIGHT[6], _UPRIGHT[7], _UPRIGHT[8]):
+            width, height = height, width
+    if crop:
+        x, y = int(left * image.width), int(top * image.height)
+        box = x, y, max(x + 1, round(right * image.width)), max(y + 1, round(bottom * image.height))
+        return from_pillow(image.crop(box))._replace(width=width, height=height)
+    return Picture(np.asarray(image), width, height)
+
+
+def from_array(array: Array, crop: Box | None = None) -> Picture:
+    """The working image of a gray, RGB or RGBA array: integers, or floats from 0 to 1."""
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
+        raise BadImageError(
+            f"an image array is rows x columns, with 1, 3 or 4 channels last, not {array.shape}"
+        )
+    return from_pillow(Image.fromarray(_scale_samples(array)), crop)
+
+
+def _open(data: bytes) -> Image.Image:
+    try:
+        return Image.open(io.BytesIO(data), formats=_COMMON_FORMATS)
+    except UnidentifiedImageError:
+        _register_heif()
+        return Image.open(io.BytesIO(data), formats=_OTHER_FORMATS)
+
+
+@cache
+def _register_heif() -> None:
+    import pillow_heif
+
+    pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, decode_threads=1)
+
+
+def _reduction(width: float, height: float) -> int:
+    room = min(min(width, height) / SHORT_SIDE, max(width, height) / LONG_SIDE)
+    return 1 << max(int(room).bit_length() - 1, 0)
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    try:
+        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # Viewers show a picture whose EXIF block is garbage.
+        return None
+
+
+def _eight_bits(image: Image.Image) -> Image.Image:
+    if image.mode[0] not in "IF":
+        return image
+    samples = np.asarray(image)
+    gray = _scale_samples(samples)
+    if "transparency" in image.info:
+        gray[samples == image.info["transparency"]] = 255
+    return Image.fromarray(gray)
+
+
+def _scale_samples(samples: Array) -> Pixels:
+    """To 8 bits. Cameras and scanners often fill only the low 10, 12 or 14 of 16 bits."""
+    if samples.dtype == np.uint8:
+        return samples
+    low, high = samples.min(), samples.max()
+    if samples.dtype.kind in "iu" and low >= 0 and high < 65536:
+        depth = next(bits for bits in (8, 10, 12, 14, 16) if int(high) < 1 << bits)
+        return (samples >> (depth - 8)).astype(np.uint8)
+    if not (low >= 0 and high <= 255):
+        raise BadImageError(
+            f"samples from {low} to {high} have no agreed range; save it with 8 or 16 bits"
+        )
+    # Resampling leaves floats that were scaled to 1 a little above it.
+    scaled: Array = samples * (255.0 if high < 2 else 1.0)
+    return np.minimum(scaled + 0.5, 255).astype(np.uint8)
+
+
+def _opaque(image: Image.Image) -> Image.Image:
+    if image.has_transparency_data:
+        image = image if image.mode == "RGBA" else image.convert("RGBA")
+        white = Image.new("RGB", image.size, "white")
+        white.paste(image, mask=image)
+        return white
+    if image.mode in ("RGB", "L", "CMYK"):
+        return image
+    return image.convert("L" if image.mode == "1" else "RGB")
+
+
+def _srgb(image: Image.Image, profile: object) -> Image.Image:
+    if isinstance(profile, bytes) and (transform := _transform(profile, image.mode)):
+        return transform.apply(image)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+@lru_cache(maxsize=32)
+def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """From a profile to sRGB; None if the profile is unusable or is sRGB itself."""
+    try:
+        transform = ImageCms.buildTransform(
+            io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB"
+        )
+    except ImageCms.PyCMSError:
+        return None
+    if mode == "RGB":
+        cube = np.indices((16, 16, 16), np.uint8).reshape(3, 64, 64).transpose(1, 2, 0) * 17
+        moved = np.asarray(transform.apply(Image.fromarray(cube)), np.int16) - cube
+        if np.abs(moved).max() <= 1:
+            return None
+    return transform

@@ -1,0 +1,1 @@
+"""Plan what changed, compute it in partitions, and commit it."""

@@ -1,0 +1,26 @@
+"""Compile kernels with numba: cached on disk, and free of the GIL."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+from .cache import cache_folder
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+if not numba.config.CACHE_DIR and not os.access(Path(__file__).parent, os.W_OK):
+    os.environ["NUMBA_CACHE_DIR"] = numba.config.CACHE_DIR = str(cache_folder("kernels"))
+
+
+def kernel(function: Function) -> Function:
+    """Compile with exact floating-point rules."""
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def summing_kernel(function: Function) -> Function:
+    """Compile with leave to reorder floating-point sums, which lets them use SIMD."""
+    options = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+    return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))

@@ -1,0 +1,1 @@
+"""Which descriptors, on which tiles, compared how."""

@@ -1,0 +1,127 @@
+"""Recipes from presets and TOML files, checked against the registered descriptors."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from ..descriptors.registry import find_descriptor
+from ..errors import CbirError, unknown
+from .model import Feature, Group, Projection, Recipe, Use
+
+DEFAULT_RECIPE = "standard"
+RecipeLike = str | os.PathLike[str] | Recipe
+
+_PRESETS = Path(__file__).parent / "presets"
+_TILING_KEYS = ("size", "max_pixels", "grid")
+_KEYS = {*Recipe.model_fields, *Group.model_fields, *Projection.model_fields, "extends", "weights"}
+
+
+def preset_names() -> list[str]:
+    return sorted(file.stem for file in _PRESETS.glob("*.toml"))
+
+
+def is_recipe_file(name: str | os.PathLike[str]) -> bool:
+    return os.fspath(name).lower().endswith(".toml")
+
+
+def load_recipe(recipe: RecipeLike) -> Recipe:
+    """A preset by name, or a TOML file, with every parameter checked and written out."""
+    if isinstance(recipe, Recipe):
+        return _completed(recipe, recipe.name)
+    name = os.fspath(recipe)
+    if is_recipe_file(name):
+        return parse_recipe(_read(Path(name)), name)
+    return parse_recipe(_read(_preset(name)), name)
+
+
+def parse_recipe(table: dict[str, Any], origin: str = "recipe") -> Recipe:
+    """A recipe from the keys of a TOML file. Messages start with `origin`."""
+    table = dict(table)
+    if (base := table.pop("extends", None)) is not None:
+        inherited = load_recipe(_preset(str(base))).model_dump(exclude={"description"})
+        for group in inherited["groups"]:
+            for keys in (("size", "max_pixels"), ("grid",)):
+                if table.keys() & set(keys):
+                    for key in keys:
+                        del group[key]
+        table = inherited | table
+    tiling = {key: table.pop(key) for key in _TILING_KEYS if key in table}
+    groups, weights = table.get("groups"), table.pop("weights", None)
+    if isinstance(groups, list) and all(isinstance(group, dict) for group in groups):
+        table["groups"] = groups = [tiling | group for group in groups]
+        if weights is not None:
+            if not isinstance(weights, list) or len(weights) != len(groups):
+                raise CbirError(f"{origin}: weights must list {len(groups)} numbers, one a group.")
+            for group, weight in zip(groups, weights, strict=True):
+                group["weight"] = weight
+    try:
+        return _completed(Recipe.model_validate(table), origin)
+    except ValidationError as error:
+        raise CbirError(f"{origin}: {_explain(error)}") from None
+
+
+def pinned(recipe: Recipe) -> Recipe:
+    """The recipe with what it takes from outside, such as a model's weights, fixed."""
+    groups = []
+    for group in recipe.groups:
+        uses = []
+        for use in group.descriptors:
+            pin = find_descriptor(use.name).pin
+            uses.append(use.model_copy(update=pin(use.parameters)) if pin else use)
+        groups.append(group.model_copy(update={"descriptors": uses}))
+    return recipe.model_copy(update={"groups": groups})
+
+
+def features_of(recipe: Recipe) -> list[list[Feature]]:
+    """The features of each group."""
+    return [[_feature(group, use) for use in group.descriptors] for group in recipe.groups]
+
+
+def _feature(group: Group, use: Use) -> Feature:
+    found = find_descriptor(use.name)
+    return Feature(found, found.complete(use.parameters), group.size, group.max_pixels, group.grid)
+
+
+def _completed(recipe: Recipe, origin: str) -> Recipe:
+    table = recipe.model_dump()
+    for g, group in enumerate(recipe.groups):
+        for d, use in enumerate(group.descriptors):
+            try:
+                table["groups"][g]["descriptors"][d] |= _feature(group, use).parameters
+            except CbirError as error:
+                raise CbirError(
+                    f"{origin}: groups[{g + 1}].descriptors[{d + 1}]: {error}"
+                ) from None
+    # Through JSON, so that it equals the same recipe read from a manifest.
+    return Recipe.model_validate_json(Recipe.model_validate(table).model_dump_json())
+
+
+def _preset(name: str) -> Path:
+    if name not in preset_names():
+        raise CbirError(f"{unknown('recipe', name, preset_names())} A file must end in .toml.")
+    return _PRESETS / f"{name}.toml"
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        return {"name": file.stem} | tomllib.loads(file.read_text("utf-8-sig"))
+    except OSError as error:
+        raise CbirError(f"Cannot read the recipe {file}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise CbirError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise CbirError(f"{file} is not valid TOML: {error}.") from None
+
+
+def _explain(error: ValidationError) -> str:
+    # A misspelled key also makes the right one missing; the first is the cause.
+    first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    place = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in first["loc"])[1:]
+    message = first["msg"].removeprefix("Value error, ") + "."
+    if first["type"] == "extra_forbidden":
+        key = str(first["loc"][-1])
+        message = "This key belongs elsewhere." if key in _KEYS else str(unknown("key", key, _KEYS))
+    return f"{place}: {message}" if place else message

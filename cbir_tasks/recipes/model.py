@@ -1,0 +1,111 @@
+"""A recipe, as data."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+import xxhash
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from ..descriptors.declaration import Descriptor
+from ..images.limits import DECODER_VERSION
+
+DistanceName = Literal["euclidean", "cosine", "hausdorff", "hausdorff-values", "assignment"]
+Name = Annotated[str, Field(pattern=r"^\w[\w.+ -]*$", max_length=80)]
+Side = Annotated[int, Field(ge=1, le=4096)]
+Count = Annotated[int, Field(ge=1, le=16)]
+
+
+class Data(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Use(Data):
+    """A descriptor by name. Every other key is one of its parameters."""
+
+    model_config = ConfigDict(extra="allow")
+    name: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+
+class Group(Data):
+    """Descriptors whose values are joined, scaled and weighed together."""
+
+    descriptors: list[Use] = Field(min_length=1)
+    size: tuple[Side, Side] | None = None
+    """Resize to this width and height."""
+    max_pixels: int | None = Field(None, ge=1)
+    """Or reduce to this area, keeping the aspect."""
+    grid: tuple[Count, Count] = (1, 1)
+    """Rows and columns of tiles."""
+    weight: float = Field(1.0, ge=0, le=1e6)
+    power: float = Field(1.0, gt=0, le=1)
+    """First, raise each value to this power, keeping its sign."""
+    normalize: bool = False
+    """Then scale each tile's vector to unit length."""
+    standardize: bool = False
+    """Then take z-scores over the collection."""
+    balance: bool = False
+    """Then center, and scale to unit total variance over the collection."""
+
+    @model_validator(mode="after")
+    def _one_size(self) -> Self:
+        if self.size and self.max_pixels:
+            raise ValueError("give size or max_pixels, not both")
+        return self
+
+
+class Projection(Data):
+    """Join all groups and keep their principal components."""
+
+    dimensions: int = Field(256, ge=1, le=4096)
+    whitening: float = Field(0.0, ge=0, le=1)
+    """0 keeps the components' variances; 1 makes them equal."""
+
+
+class Recipe(Data):
+    name: Name
+    description: str = ""
+    distance: DistanceName = "euclidean"
+    groups: list[Group] = Field(min_length=1)
+    projection: Projection | None = None
+
+    @model_validator(mode="after")
+    def _comparable(self) -> Self:
+        if not any(group.weight for group in self.groups):
+            raise ValueError("some group needs a weight above 0")
+        if self.distance in ("hausdorff", "assignment"):
+            if self.projection:
+                raise ValueError(f"distance {self.distance} compares tiles, which projection mixes")
+            if len({group.grid for group in self.groups}) > 1:
+                raise ValueError(f"distance {self.distance} needs one grid for all groups")
+        return self
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One descriptor with its parameters on one tiling: what a store keeps an array of."""
+
+    descriptor: Descriptor
+    parameters: Mapping[str, Any]
+    size: tuple[int, int] | None
+    max_pixels: int | None
+    grid: tuple[int, int]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal only for features whose values may be mixed."""
+        name, version = self.descriptor.name, self.descriptor.version
+        facts = name, version, DECODER_VERSION, self.size, self.max_pixels, self.grid
+        text = json.dumps([facts, dict(self.parameters)], sort_keys=True)
+        return xxhash.xxh3_64_hexdigest(text.encode())

@@ -1,0 +1,1 @@
+"""Views, distances, nearest neighbors, filters and re-ranking."""

@@ -1,0 +1,1 @@
+"""The catalog, feature segments, manifests, commits and compaction."""

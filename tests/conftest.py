@@ -1,0 +1,40 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+_home = tempfile.TemporaryDirectory(prefix="cbir-tests-", ignore_cleanup_errors=True)
+for _name in [name for name in os.environ if name.startswith(("PREFECT_", "AWS_"))]:
+    del os.environ[_name]
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    CBIR_CACHE=f"{_home.name}/cache",
+    DO_NOT_TRACK="1",
+    PREFECT_HOME=f"{_home.name}/prefect",
+    PREFECT_SERVER_ANALYTICS_ENABLED="false",
+)
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def missing(what):
+    """Skip for want of something, which CI must have."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def program(*names):
+    """The path of the first of these programs that is installed."""
+    return next(filter(None, map(shutil.which, names)), None) or missing(f"{names[0]} on PATH")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real photographs."""
+    if not os.environ.get("CBIR_DATA"):
+        missing("the photographs that CBIR_DATA names")
+    return Path(os.environ["CBIR_DATA"]).resolve()
