@@ -1,0 +1,256 @@
+"""Which images are queries, which are ranked, and which of those are right for each query."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..arrays import Array
+from ..columns import encode, strings, take, to_arrow, whole
+from ..errors import CbirError
+from ..tables import file_name, parse_table, read_bytes
+from . import labels as labelling
+from .groups import Groups, distinct
+from .judgments import Images, Judgments, Remarks
+from .qrels import is_qrels, judge_qrels
+
+__all__ = ["Images", "NoRelevanceError", "Relevance", "build_relevance"]
+
+_SCHEMES = {
+    "folder": (labelling.folder_labels, "share the query's folder"),
+    "wang": (labelling.wang_labels, "share the query's hundred in Wang's numbering"),
+}
+
+
+class NoRelevanceError(CbirError):
+    """No query has a relevant image, so there is nothing to measure."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Relevance:
+    """The ground truth, in memory that grows with the labels and not with the relevant pairs."""
+
+    queries: Array  # rows of the query images; those with the same relevant set are adjacent
+    sets: Array  # of each query, the id of its relevant set, ascending
+    own: Array  # of each query, its own gallery row to leave out, or -1
+    sizes: Array  # of each query, how many images are relevant, itself apart
+    gallery: Array  # mask of the gallery images that are ranked
+    topics: Groups  # of each set, the topics whose members it unites
+    members: Groups  # of each topic, its gallery rows
+    gains: Array | None  # beside `members.values`; None when relevance is binary
+    classes: pa.Array  # the topics' names; empty for qrels
+    gallery_classes: Groups  # of each gallery image, indices into `classes`
+    protocol: str
+    notes: list[str]
+    counts: dict[str, int]
+
+    def __repr__(self) -> str:
+        return f"<Relevance: {self.protocol}>"
+
+    def relevant(self, set_id: int) -> tuple[Array, Array]:
+        """Gallery rows (int64, ascending) and gains (float32), a query's own row among them."""
+        topics = self.topics[set_id]
+        if len(topics) == 1:
+            rows = self.members[topics[0]]
+        else:
+            rows = distinct(np.concatenate([self.members[topic] for topic in topics]))
+        if self.gains is None:
+            return rows.astype(np.int64), np.ones(len(rows), np.float32)
+        start = self.members.offsets[topics[0]]
+        return rows.astype(np.int64), self.gains[start : start + len(rows)].copy()
+
+    def relevant_to(self, query: int) -> tuple[Array, Array]:
+        """As `relevant`, for `queries[query]` and without its own row."""
+        rows, gains = self.relevant(self.sets[query])
+        others = rows != self.own[query]
+        return rows[others], gains[others]
+
+    @cached_property
+    def largest(self) -> int:
+        """The most relevant images that any query has."""
+        return int(self.sizes.max())
+
+    def query_classes(self) -> Groups:
+        """Of each query, indices into `classes`."""
+        if len(self.classes):
+            return self.topics.take(self.sets)
+        return Groups(np.zeros(len(self.sets) + 1, np.int64), np.zeros(0, np.int32))
+
+    def query_class_names(self) -> pa.Array:
+        """Each query's labels as one string, empty if it has none."""
+        return self._joined(self.query_classes())
+
+    def gallery_class_names(self, rows: Array) -> pa.Array:
+        """These gallery images' labels, one string for each, empty if it has none."""
+        return self._joined(self.gallery_classes.take(rows))
+
+    def _joined(self, groups: Groups) -> pa.Array:
+        offsets = to_arrow(groups.offsets.astype(np.int32))
+        lists = pa.ListArray.from_arrays(offsets, take(self.classes, groups.values))
+        return pc.binary_join(lists, strings(["; "])[0])
+
+
+def build_relevance(
+    labels: str | PathLike[str],
+    gallery: Images,
+    queries: Images | None = None,
+    *,
+    sample: int | None = None,
+    seed: int = 0,
+    query_labels: str | PathLike[str] | None = None,
+) -> Relevance:
+    """The ground truth from "folder", "wang", a table of paths and labels, or TREC qrels.
+
+    `queries` are another store's images, labelled by `query_labels` or else like the gallery.
+    `sample` keeps that many of the queries, drawn with `seed`.
+    """
+    if sample is not None and (sample < 1 or seed < 0):
+        raise CbirError("A sample needs at least 1 query, and a seed that is not negative.")
+    if query_labels is not None and queries is None:
+        raise CbirError("Query labels need a store of queries. Name one, or use a split column.")
+    gallery = replace(gallery, paths=whole(gallery.paths))
+    queries = queries and replace(queries, paths=whole(queries.paths))
+    asked = queries or gallery
+    remarks = Remarks(dict.fromkeys(("unmatched", "unlabelled", "ignored"), 0))
+    judged = _judge(labels, query_labels, gallery, queries, remarks)
+    for side in filter(None, (gallery, queries)):
+        what = "Images left out because not every recipe has them"
+        remarks.add("unusable", what, side.paths, np.flatnonzero(~side.usable))
+
+    rows = np.flatnonzero(judged.asking)
+    own = np.where(judged.gallery[rows], rows, -1) if queries is None else np.full(len(rows), -1)
+    topics = judged.topics.take(rows)
+    selves = _is_own_member(judged, rows, own)
+    totals = np.bincount(topics.owners(), judged.members.sizes()[topics.values], len(rows))
+    # A query that is relevant to itself is a member of each of its topics.
+    answerable = totals > selves * topics.sizes()
+    what = "Queries left out because nothing is relevant to them"
+    remarks.add("nothing_relevant", what, asked.paths, rows[~answerable])
+    chosen = np.flatnonzero(answerable)
+    if not len(chosen):
+        raise NoRelevanceError(_advice(labels, gallery, judged, remarks))
+    remarks.counts["eligible"] = eligible = len(chosen)
+    drawn = ""
+    if sample is not None and sample < eligible:
+        chosen = np.sort(np.random.default_rng(seed).choice(chosen, sample, replace=False))
+        drawn = f" (a sample of {eligible:,}, seed {seed})"
+        remarks.notes.append(f"Scores are from {sample:,} queries{drawn}.")
+    _note_copies(gallery, judged.gallery, queries, rows[chosen], remarks)
+
+    set_topics, sets = _sets(judged, topics.take(chosen))
+    order = np.argsort(sets, kind="stable")
+    chosen, sets = chosen[order], sets[order]
+    ranked = int(judged.gallery.sum())
+    remarks.counts.update(queries=len(chosen), gallery=ranked)
+    kind = "Leave-one-out" if (own[chosen] >= 0).all() else "Split into queries and gallery"
+    return Relevance(
+        queries=rows[chosen],
+        sets=sets,
+        own=own[chosen],
+        sizes=_set_sizes(set_topics, judged.members)[sets] - selves[chosen],
+        gallery=judged.gallery,
+        topics=set_topics,
+        members=judged.members,
+        gains=judged.gains,
+        classes=judged.classes,
+        gallery_classes=judged.gallery_classes,
+        protocol=f"{'Queries from another store' if queries else kind}: {len(chosen):,} queries"
+        f"{drawn} against {ranked:,} images. Relevant images {judged.origin}.",
+        notes=remarks.notes,
+        counts=remarks.counts,
+    )
+
+
+def _judge(
+    labels: str | PathLike[str],
+    query_labels: str | PathLike[str] | None,
+    gallery: Images,
+    queries: Images | None,
+    remarks: Remarks,
+) -> Judgments:
+    sides = [(labels, gallery), *([(query_labels or labels, queries)] if queries else [])]
+    read, origins, tables = [], [], {}
+    for source, images in sides:
+        if isinstance(source, str) and source.lower() in _SCHEMES:
+            scheme, origin = _SCHEMES[source.lower()]
+            read.append(scheme(images))
+        else:
+            name = file_name(source)
+            if source not in tables:
+                data = _read_labels(source)
+                if is_qrels(data, name):
+                    if query_labels is not None:
+                        raise CbirError(f"{name} is qrels, which need no query labels. Omit them.")
+                    return judge_qrels(data, name, queries or gallery, gallery, remarks)
+                tables[source] = parse_table(data, name, ["path", "label"])
+            read.append(labelling.table_labels(tables[source], name, images))
+            origin = f"share a label with the query in {name}"
+        origins.append(origin)
+    if queries is None:
+        return labelling.judge_within(read[0], gallery, origins[0], remarks)
+    origin = origins[0] if origins[0] == origins[1] else "share a label with the query"
+    return labelling.judge_across(read[1], queries, read[0], gallery, origin, remarks)
+
+
+def _read_labels(source: str | PathLike[str]) -> bytes:
+    try:
+        return read_bytes(source)
+    except CbirError as error:
+        raise CbirError(f"{error}\nLabels are 'folder', 'wang', a table or qrels.") from error
+
+
+def _is_own_member(judged: Judgments, rows: Array, own: Array) -> Array:
+    """Whether each query is among its own relevant images."""
+    if judged.gains is None:
+        return own >= 0
+    owners = judged.members.owners()
+    return (own >= 0) & np.isin(rows, owners[owners == judged.members.values])
+
+
+def _sets(judged: Judgments, topics: Groups) -> tuple[Groups, Array]:
+    """The topics of each distinct relevant set, and each query's set."""
+    if judged.gains is not None:
+        first, kinds = judged.members.kinds(judged.gains)
+        topics = Groups(topics.offsets, first[kinds][topics.values].astype(np.int32))
+    first, sets = topics.kinds()
+    return topics.take(first), sets
+
+
+def _set_sizes(topics: Groups, members: Groups) -> Array:
+    sizes: Array = members.sizes()[topics.values[topics.offsets[:-1]]]
+    for mixed in np.flatnonzero(topics.sizes() > 1):
+        sizes[mixed] = len(distinct(np.concatenate([members[topic] for topic in topics[mixed]])))
+    return sizes
+
+
+def _note_copies(
+    gallery: Images, ranked: Array, queries: Images | None, rows: Array, remarks: Remarks
+) -> None:
+    contents = [whole(side.contents) for side in (gallery, queries) if side]
+    codes, hashes = encode(pa.concat_arrays(contents))
+    stored, asked = codes[: len(ranked)], codes[len(ranked) if queries else 0 :][rows]
+    # The spare last bin, which stays empty, is what images without a hash look up.
+    copies = np.bincount(stored[ranked & (stored >= 0)], minlength=len(hashes) + 1)[asked]
+    twins = rows[copies > (0 if queries else ranked[rows])]
+    what = "Queries with a byte-identical copy in the gallery, which can inflate scores"
+    remarks.add("identical", what, (queries or gallery).paths, twins)
+
+
+def _advice(
+    labels: str | PathLike[str], gallery: Images, judged: Judgments, remarks: Remarks
+) -> str:
+    problem = "No query has a relevant image"
+    if not gallery.usable.any():
+        return f"{problem}, as no image has every recipe. Evaluate the recipes one at a time."
+    if remarks.counts["unmatched"] and not judged.asking.any():
+        return (
+            f"{problem}. {remarks.notes[0]}\n"
+            f"Write paths relative to the source, such as {gallery.paths[0].as_py()!r}."
+        )
+    remedy = "Put the images of each class in a folder, or pass --labels FILE with path and label."
+    if labels != "wang" and (labelling.file_numbers(gallery) >= 0).mean() > 0.5:
+        remedy = f"The files are numbered: if each hundred is a class, pass --labels wang. {remedy}"
+    return f"{problem}, where relevant images {judged.origin}.\n{remedy}"
