@@ -29,7 +29,7 @@ def test_intervals_cover_the_truth_with_unequal_classes():
     random = np.random.default_rng(0)
     clusters = np.repeat(np.arange(10), [2, 3, 5, 5, 10, 10, 20, 30, 50, 100])
     draws = random.normal(size=(1000, 10))[:, clusters] + random.normal(size=(1000, len(clusters)))
-    assert 0.92 < np.mean([estimate(draw, clusters).p > 0.05 for draw in draws]) < 0.98
+    assert 0.92 < np.mean([estimate(draw, clusters).p > 0.05 for draw in draws]) < 0.99
 
 
 def test_holm():

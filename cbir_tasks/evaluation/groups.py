@@ -31,7 +31,7 @@ class Groups:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, group: int) -> Array:
+    def __getitem__(self, group: int | np.integer) -> Array:
         return self.values[self.offsets[group] : self.offsets[group + 1]]
 
     def sizes(self) -> Array:

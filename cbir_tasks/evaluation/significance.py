@@ -1,9 +1,8 @@
 """Intervals and paired tests for means over queries that come in clusters.
 
 Queries of one class succeed and fail together, so the classes are the independent observations.
-The standard error is the jackknife's, leaving out one cluster at a time, with Student's t on one
-degree of freedom fewer than there are clusters. For clusters of one size that is the ordinary t
-interval or paired t test on the cluster means.
+The standard error is the jackknife's, leaving out one cluster at a time, with Student's t. For
+clusters of one size that is the ordinary t interval or paired t test on the cluster means.
 """
 
 from typing import NamedTuple
@@ -31,13 +30,14 @@ def estimate(values: Array, clusters: Array) -> Estimate:
     """Estimate the mean of values whose clusters are numbered 0, 1, ... without gaps."""
     mean = float(values.mean())
     sizes = np.bincount(clusters)
-    freedom = len(sizes) - 1
-    if freedom < 1:
+    if len(sizes) < 2:
         return Estimate(mean)
     from scipy.special import stdtr, stdtrit
 
     shifts = np.bincount(clusters, values - mean) / (len(values) - sizes)
-    error = float(np.sqrt(freedom * np.mean(shifts**2)))
+    error = float(np.sqrt((len(sizes) - 1) * np.mean(shifts**2)))
+    # A few large clusters among small ones are worth fewer observations than their number.
+    freedom = max(1.0, len(values) ** 2 / float(sizes @ sizes) - 1)
     # Scores that agree but for rounding are no evidence of a difference, however steadily.
     if error < 1e-12:
         return Estimate(mean, mean, mean, float(abs(mean) < 1e-12))
