@@ -5,8 +5,8 @@ import io
 import re
 from collections.abc import Sequence
 from itertools import chain, islice
-from os import PathLike, fspath
-from pathlib import Path
+from os import PathLike
+from pathlib import PurePath
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ import pyarrow.parquet
 from .arrays import Array
 from .columns import encode, strings, take, to_arrow, to_numpy, whole
 from .errors import CbirError
+from .locations import Location, why
 
 SYNONYMS = {
     "path": {"file", "filename", "filepath", "image", "imagefile", "imagename", "imagepath"},
@@ -36,26 +37,18 @@ def read_table(file: str | PathLike[str], required: Sequence[str]) -> pa.Table:
 
 
 def file_name(file: str | PathLike[str]) -> str:
-    """How messages call a file: a URL can hold credentials, so only its last part shows."""
-    name = fspath(file)
-    return re.split("[/@]", name.partition("?")[0])[-1] if "://" in name else name
+    """How messages and reports call a file: the last part of its path, without credentials."""
+    location = Location.of(file)
+    return PurePath(location.url if location.is_local else str(location).partition("?")[0]).name
 
 
 def read_bytes(file: str | PathLike[str]) -> bytes:
     """The whole of a local or remote file."""
-    name = file_name(file)
+    location = Location.of(file)
     try:
-        if "://" not in fspath(file):
-            return Path(file).expanduser().read_bytes()
-        import fsspec
-
-        filesystem, path = fsspec.url_to_fs(fspath(file))
-        return bytes(filesystem.cat_file(path))
-    except FileNotFoundError:
-        raise CbirError(f"There is no file {name}. Check its path.") from None
-    except (OSError, ImportError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or type(error).__name__
-        raise CbirError(f"Cannot read {name} ({cause}). Name a readable file.") from error
+        return location.read()
+    except OSError as error:
+        raise CbirError(f"Cannot read {location}: {why(error)}. Name a readable file.") from error
 
 
 def decode(data: bytes, name: str) -> str:
@@ -145,6 +138,8 @@ def _normalized(paths: pa.Array) -> pa.Array:
 def _prefixes(source: str | None) -> list[str]:
     if not source:
         return []
+    if "://" in source:
+        source = source.partition("?")[0]
     root = _normalized(strings([source + "/"]))[0].as_py()
     return [root, root.rstrip("/").rpartition("/")[2] + "/"]
 
@@ -243,7 +238,10 @@ def _quoted_columns(
     except csv.Error:
         start, row = line, [""]
     if row:
-        raise CbirError(f"{name}, line {start}, opens a quote that it does not close. Close it.")
+        raise CbirError(
+            f"{name}, line {start}, opens a quote that runs past the line's end. "
+            "Close the quote, or remove the line break from the value."
+        )
     return [strings(cells[i::width]) for i in range(width)]
 
 

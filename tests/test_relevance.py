@@ -99,6 +99,13 @@ def test_a_sample_is_seeded_and_declared():
     assert "sample" not in build_relevance("folder", gallery, sample=50).protocol
 
 
+def test_suspicious_labels_are_pointed_out(file):
+    text = "path,label\na,caf\u00e9\nb,cafe\u0301\nc,Caf\u00e9\n"
+    relevance = build_relevance(file(text), images(list("abc")))
+    assert (len(relevance.queries), relevance.counts["similar_labels"]) == (2, 2)
+    assert "say nothing" in build_relevance("folder", images(["a/1", "a/2"])).notes[0]
+
+
 def test_copies_are_pointed_out():
     gallery = images(["a/1", "a/2", "a/3", "a/4"], contents=[1, 1, 2, 2], lacking=["a/4"])
     assert build_relevance("folder", gallery).counts["identical"] == 2

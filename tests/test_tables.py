@@ -86,7 +86,7 @@ def test_parquet_keeps_its_other_types():
 
 
 def test_a_missing_url_is_named_without_its_secrets():
-    with pytest.raises(CbirError, match=r"no file t\.csv\. "):
+    with pytest.raises(CbirError, match=r"me@host/t\.csv: no such file"):
         read_table("memory://me:secret@host/t.csv?token=secret", ["path"])
 
 
@@ -113,4 +113,7 @@ def test_paths_are_matched_forgivingly():
 
 def test_paths_under_a_url():
     typed = pa.array(["s3://bucket/photos/a.jpg", "s3://other/photos/a.jpg"])
-    assert match_paths(typed, pa.array(["a.jpg"]), "s3://bucket/photos").tolist() == [0, -1]
+    assert match_paths(typed, pa.array(["a.jpg"]), "s3://bucket/photos?anon=true").tolist() == [
+        0,
+        -1,
+    ]

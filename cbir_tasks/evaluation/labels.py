@@ -93,7 +93,7 @@ def judge_within(labels: Labels, images: Images, origin: str, remarks: Remarks) 
             "The split column names a gallery but no query. "
             "Mark the queries, or remove the column to use every image as one."
         )
-    codes, classes = _classes(labels.names)
+    codes, classes = _classes(labels.names, remarks)
     of_images = _of_images(labels.rows, codes, count)
     bare = np.flatnonzero((asking | gallery) & (of_images.sizes() == 0))
     remarks.add("unlabelled", "Images without a label, never relevant", images.paths, bare)
@@ -111,7 +111,7 @@ def judge_across(
     else:
         _note_unmatched(labels, labels.rows < 0, remarks)
         _note_unmatched(asked, asked.rows < 0, remarks)
-    codes, classes = _classes(pa.concat_arrays([asked.names, labels.names]))
+    codes, classes = _classes(pa.concat_arrays([asked.names, labels.names]), remarks)
     of_queries = _of_images(query_rows, codes[: len(query_rows)], len(queries.paths))
     of_gallery = _of_images(rows, codes[len(query_rows) :], len(images.paths))
     masks = []
@@ -137,11 +137,16 @@ def _note_unmatched(labels: Labels, unmatched: Array, remarks: Remarks) -> None:
         remarks.add("unmatched", "Label rows that match no image", labels.typed, rows)
 
 
-def _classes(names: pa.Array) -> tuple[Array, pa.Array]:
+def _classes(names: pa.Array, remarks: Remarks) -> tuple[Array, pa.Array]:
     """Codes and names of classes. Names that differ only in Unicode normal form are one."""
     codes, spellings = encode(names)
     merged, _ = encode(pc.utf8_normalize(spellings, "NFD"))
-    return np.append(merged, -1)[codes], take(spellings, np.unique(merged, return_index=True)[1])
+    classes = take(spellings, np.unique(merged, return_index=True)[1])
+    folded, _ = encode(pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(classes, "NFKD")), "."))
+    alike = np.flatnonzero(np.bincount(folded)[folded] > 1)
+    what = "Labels that are spelled almost alike but count as different classes"
+    remarks.add("similar_labels", what, classes, alike[np.argsort(folded[alike], kind="stable")])
+    return np.append(merged, -1)[codes], classes
 
 
 def _of_images(rows: Array, codes: Array, count: int) -> Groups:

@@ -121,8 +121,12 @@ def success(hits: Hits, k: int) -> Array:
 
 @measure("mAP", "AP")
 @measure("AP@k", "mAP@k")
-def average_precision(hits: Hits, k: int | Array) -> Array:
+def average_precision(hits: Hits, k: int) -> Array:
     """The precisions at the relevant images up to rank k, summed and divided by R."""
+    return _average_precision(hits, k)
+
+
+def _average_precision(hits: Hits, k: int | Array) -> Array:
     from .tallies import sum_precisions
 
     return np.asarray(sum_precisions(hits.offsets, hits.ranks, hits.within(k)) / hits.sizes)
@@ -131,7 +135,7 @@ def average_precision(hits: Hits, k: int | Array) -> Array:
 @measure("MAP@R", "AP@R", depth=lambda relevance: relevance.largest)
 def average_precision_at_r(hits: Hits, _: int) -> Array:
     """AP@k with k = R, the number of relevant images (Musgrave, Belongie and Lim, 2020)."""
-    return average_precision(hits, hits.sizes)  # type: ignore[arg-type]
+    return _average_precision(hits, hits.sizes)
 
 
 @measure("R-precision", "Rprec", "P@R", depth=lambda relevance: relevance.largest)

@@ -145,12 +145,15 @@ def build_relevance(
     chosen, sets = chosen[order], sets[order]
     ranked = int(judged.gallery.sum())
     remarks.counts.update(queries=len(chosen), gallery=ranked)
+    sizes = _set_sizes(set_topics, judged.members)[sets] - selves[chosen]
+    if judged.gains is None and (sizes + selves[chosen] == ranked).all():
+        remarks.notes.append("Every image is relevant to every query, so the scores say nothing.")
     kind = "Leave-one-out" if (own[chosen] >= 0).all() else "Split into queries and gallery"
     return Relevance(
         queries=rows[chosen],
         sets=sets,
         own=own[chosen],
-        sizes=_set_sizes(set_topics, judged.members)[sets] - selves[chosen],
+        sizes=sizes,
         gallery=judged.gallery,
         topics=set_topics,
         members=judged.members,
