@@ -58,6 +58,8 @@ class Descriptor:
     """Returns parameters that fix what lies outside the code, such as a digest of weights."""
     milliseconds: float = 0.3
     """The rough cost for one image, which sizes partitions."""
+    workers: Callable[[], int | None] | None = None
+    """Returns the most worker processes that this machine should start for it."""
 
     @cached_property
     def function(self) -> Callable[..., Any]:

@@ -141,12 +141,12 @@ def _eight_bits(image: Image.Image) -> Image.Image:
 
 
 def _scale_samples(samples: Array) -> Pixels:
-    """To 8 bits. Cameras and scanners often fill only the low 10, 12 or 14 of 16 bits."""
+    """To 8 bits. Instruments often fill only the low 12 of 16 bits, which would look black."""
     if samples.dtype == np.uint8:
         return samples
     low, high = samples.min(), samples.max()
     if samples.dtype.kind in "iu" and low >= 0 and high < 65536:
-        depth = next(bits for bits in (8, 10, 12, 14, 16) if int(high) < 1 << bits)
+        depth = next(bits for bits in (8, 12, 16) if int(high) < 1 << bits)
         return (samples >> (depth - 8)).astype(np.uint8)
     if not (low >= 0 and high <= 255):
         raise BadImageError(

@@ -13,6 +13,7 @@ from ..descriptors.declaration import Descriptor
 from ..images.limits import DECODER_VERSION
 
 DistanceName = Literal["euclidean", "cosine", "hausdorff", "hausdorff-values", "assignment"]
+SET_DISTANCES = ("hausdorff", "assignment")
 Name = Annotated[str, Field(pattern=r"^\w[\w.+ -]*$", max_length=80)]
 Side = Annotated[int, Field(ge=1, le=4096)]
 Count = Annotated[int, Field(ge=1, le=16)]
@@ -84,7 +85,7 @@ class Recipe(Data):
     def _comparable(self) -> Self:
         if not any(group.weight for group in self.groups):
             raise ValueError("some group needs a weight above 0")
-        if self.distance in ("hausdorff", "assignment"):
+        if self.distance in SET_DISTANCES:
             if self.projection:
                 raise ValueError(f"distance {self.distance} compares tiles, which projection mixes")
             if len({group.grid for group in self.groups}) > 1:
