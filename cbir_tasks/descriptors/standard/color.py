@@ -87,7 +87,8 @@ def _correlogram(colors: Pixels, distances: Array) -> Array:
             _count_matches(colors[y], colors[y, distance:], matches[d])
             if y + distance < len(colors):
                 _count_matches(colors[y], colors[y + distance], matches[d])
-    return matches / pairs
+    chances: Array = matches / pairs
+    return chances
 
 
 @kernel

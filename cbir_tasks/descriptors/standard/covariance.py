@@ -36,7 +36,7 @@ def responses(tile: Tile) -> Array:
     """`responses x cells` on the coarsest level's grid, in the order of COVARIANCE_RESPONSES."""
     coarsest = reduced(tile, _COARSEST)
     rows, columns = coarsest.gray.shape
-    energies = []
+    energies: list[Array] = []
     for level in range(COVARIANCE_LEVELS):
         image = reduced(tile, level)
         edges = cell_orientations(*gradient(image), COVARIANCE_ORIENTATIONS, rows, columns)
