@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -41,13 +42,13 @@ def cached(key: str, build: Callable[[Path], object]) -> Path:
                     draft.rename(entry)
                 finally:
                     shutil.rmtree(draft, ignore_errors=True)
-                _evict(spare=entry)
+                # Sweeping visits every entry, so a burst of small ones shares one sweep.
+                swept = cache_folder("locks") / "swept"
+                if not swept.exists() or time.time() - swept.stat().st_mtime > 5:
+                    swept.touch()
+                    _evict(spare=entry)
     os.utime(entry)
     return entry
-
-
-def is_cached(key: str) -> bool:
-    return (cache_folder("entries") / key).exists()
 
 
 def _evict(spare: Path) -> None:

@@ -15,7 +15,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from .arrays import Array
-from .columns import encode, strings, take, to_arrow, to_numpy, whole
+from .columns import encode, flags, integers, strings, take, whole
 from .errors import CbirError
 from .locations import Location, why
 
@@ -79,12 +79,12 @@ def parse_table(data: bytes, name: str, required: Sequence[str]) -> pa.Table:
     columns = _plain_columns(body, delimiter, len(names))
     columns = columns or _quoted_columns(body, delimiter, len(names), single_line, name, line)
     columns = [_trimmed(column) for column in columns]
-    filled = [to_numpy(column.is_valid()) for column in columns]
+    filled = [flags(column.is_valid()) for column in columns]
     # Files that were joined end to end repeat their header.
     repeats = [_find(c, strings([h])) == 0 for c, h in zip(columns, header, strict=True) if h]
     rows = np.any(filled, axis=0) & ~np.all(repeats, axis=0)
     used = [i for i, title in enumerate(header) if title or filled[i].any()]
-    return pa.table({names[i]: columns[i].filter(to_arrow(rows)) for i in used})
+    return pa.table({names[i]: columns[i].filter(pa.array(rows)) for i in used})
 
 
 def match_paths(
@@ -97,7 +97,7 @@ def match_paths(
     """
     typed, stored = whole(typed).cast(pa.string()), whole(stored).cast(pa.string())
     rows = _find(typed, stored)
-    missed = np.flatnonzero((rows < 0) & to_numpy(typed.is_valid()))
+    missed = np.flatnonzero((rows < 0) & flags(typed.is_valid()))
     if not len(missed) or not len(stored):
         return rows
     codes, spellings = encode(_normalized(stored))
@@ -108,7 +108,7 @@ def match_paths(
     readings = [paths]
     for prefix in _prefixes(source):
         rest = pc.utf8_slice_codeunits(paths, len(prefix))
-        readings.append(_where(to_numpy(pc.starts_with(paths, prefix)), rest))
+        readings.append(_where(flags(pc.starts_with(paths, prefix)), rest))
     found = np.array([_find(reading, spellings) for reading in readings])
     best = found.max(axis=0)
     certain = (best >= 0) & ((found == best) | (found < 0)).all(axis=0)
@@ -117,16 +117,16 @@ def match_paths(
 
 
 def _find(values: pa.Array, among: pa.Array) -> Array:
-    return to_numpy(pc.index_in(values, value_set=among), -1).astype(np.int64)
+    return integers(pc.index_in(values, value_set=among))
 
 
 def _where(keep: Array, column: pa.Array) -> pa.Array:
-    return pc.if_else(to_arrow(keep), column, pa.nulls(1, column.type)[0])
+    return pc.if_else(pa.array(keep), column, pa.nulls(1, column.type)[0])
 
 
 def _trimmed(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     column = pc.utf8_trim_whitespace(whole(column))
-    return _where(to_numpy(pc.binary_length(column)) > 0, column)
+    return _where(integers(pc.binary_length(column)) > 0, column)
 
 
 def _normalized(paths: pa.Array) -> pa.Array:

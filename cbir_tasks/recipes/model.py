@@ -13,6 +13,8 @@ from ..descriptors.declaration import Descriptor
 from ..images.limits import DECODER_VERSION
 
 DistanceName = Literal["euclidean", "cosine", "hausdorff", "hausdorff-values", "assignment"]
+LARGEST_VALUE = 1e15
+"""Beyond it, squared distances overflow float32."""
 SET_DISTANCES = ("hausdorff", "assignment")
 Name = Annotated[str, Field(pattern=r"^\w[\w.+ -]*$", max_length=80)]
 Side = Annotated[int, Field(ge=1, le=4096)]
@@ -71,7 +73,7 @@ class Projection(Data):
 
     dimensions: int = Field(256, ge=1, le=4096)
     whitening: float = Field(0.0, ge=0, le=1)
-    """0 keeps the components' variances; 1 makes them equal."""
+    """0 keeps the principal components as they are; 1 evens out how near neighbors differ."""
 
 
 class Recipe(Data):

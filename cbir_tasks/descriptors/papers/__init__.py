@@ -75,4 +75,13 @@ DESCRIPTORS = [
         {"binary": Parameter(False), "log": Parameter(False), **_PREPARATION},
         columns=lambda _: [f"phi{n}" for n in range(1, 8)],
     ),
+    Descriptor(
+        "segmentation-quality",
+        f"{__name__}.segmentation:quality",
+        "SC, NCC, MSE and PSNR of a segmented image against its input",
+        {name: _PREPARATION[name] for name in ("median", "clusters", "fuzziness")}
+        | {"segmentation": Parameter("fuzzy-c-means", choices=("k-means", "fuzzy-c-means"))},
+        columns=lambda _: ["SC", "NCC", "MSE", "PSNR"],
+        milliseconds=0.1,
+    ),
 ]

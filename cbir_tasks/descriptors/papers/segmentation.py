@@ -50,11 +50,32 @@ def filtered(tile: Tile, median: int) -> Pixels:
 
 def segment(tile: Tile, median: int, method: str, clusters: int, fuzziness: float) -> Segmentation:
     """Cluster the gray levels, weighted by count: the same result as clustering the pixels."""
-    gray = tile.shared(filtered, median)
-    counts = tile.shared(level_counts, median)
-    centers, cluster_of, values = _cluster(counts, clusters, 1.0 if method == "k-means" else fuzziness)
-    image: Any = cv2.LUT(gray, values)
+    centers, cluster_of, values = _levels(tile, median, method, clusters, fuzziness)
+    image: Any = cv2.LUT(tile.shared(filtered, median), values)
     return Segmentation(centers, cluster_of, image)
+
+
+def quality(
+    tile: Tile, median: int, segmentation: str, clusters: int, fuzziness: float
+) -> list[float]:
+    """SC, NCC, MSE and PSNR of the segmented image against its input. PSNR stops at 100 dB."""
+    shares = tile.shared(level_counts, median) / tile.gray.size
+    before = np.arange(256.0)
+    after = _levels(tile, median, segmentation, clusters, fuzziness)[2].astype(np.float64)
+    energy, kept, error = shares @ before**2, shares @ after**2, shares @ (before - after) ** 2
+    return [
+        energy / kept if kept else 1.0,
+        shares @ (before * after) / energy if energy else 1.0,
+        error,
+        -10 * np.log10(max(error / 255**2, 1e-10)),
+    ]
+
+
+def _levels(
+    tile: Tile, median: int, method: str, clusters: int, fuzziness: float
+) -> tuple[Array, Array, Array]:
+    counts = tile.shared(level_counts, median)
+    return _cluster(counts, clusters, 1.0 if method == "k-means" else fuzziness)
 
 
 def level_counts(tile: Tile, median: int) -> Array:

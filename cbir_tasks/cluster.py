@@ -1,0 +1,264 @@
+"""The one place that starts or joins Dask and submits work."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from importlib.machinery import ModuleSpec
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import xxhash
+
+from . import __version__
+from .errors import CbirError
+from .progress import Monitor
+
+Item = TypeVar("Item")
+Context = TypeVar("Context")
+Result = TypeVar("Result")
+
+
+class WorkerDied(Exception):
+    """The process that ran a task ended or hung, which may or may not be the task's doing."""
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def threads() -> ThreadPoolExecutor:
+    """A thread for each core, for short work that frees the GIL and waits for no other."""
+    return ThreadPoolExecutor(cores())
+
+
+if hasattr(os, "register_at_fork"):  # A forked process has the pool but not its threads.
+    os.register_at_fork(after_in_child=threads.cache_clear)
+
+
+@cache
+def build() -> str:
+    """The version and a digest of the library's code, which installs from git do not share."""
+    files = sorted(Path(__file__).parent.rglob("*.py"))
+    return f"{__version__}+{xxhash.xxh32_hexdigest(b''.join(map(Path.read_bytes, files)))}"
+
+
+class Cluster:
+    """Where a job's tasks run. Nothing is started or joined until there is work for it.
+
+    With no scheduler, client or number of workers, small jobs run on threads of this process
+    and large ones on a worker process for each core. `workers=0` always means threads.
+    """
+
+    def __init__(
+        self,
+        scheduler: str | None = None,
+        workers: int | None = None,
+        client: Any = None,
+        monitor: Monitor | None = None,
+    ) -> None:
+        if sum(choice is not None for choice in (scheduler, workers, client)) > 1:
+            raise CbirError("Give a scheduler (or a client) or a number of workers, not both.")
+        if workers is not None and workers < 0:
+            raise CbirError(f"The number of workers must be 0 or more, not {workers}.")
+        self._scheduler, self._workers, self._client = scheduler, workers, client
+        self.remote = scheduler is not None or client is not None
+        self.monitor = monitor or Monitor()
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def stays_here(self, small: bool) -> bool:
+        """Whether a job that is, or is not, too small to repay a cluster runs in this process."""
+        if self.remote or self._workers is not None:
+            return self._workers == 0
+        return small and self._client is None
+
+    def width(self) -> int:
+        """How many tasks to expect at once. Workers may still be on their way."""
+        if self.remote:
+            return max(8, sum(self._connect().nthreads().values()))
+        return self._workers or cores()
+
+    def prefer(self, workers: int) -> None:
+        """Start no more than this many workers, unless told otherwise."""
+        if not self.remote and self._workers is None and self._client is None:
+            self._workers = min(workers, cores())
+
+    def attempt(
+        self,
+        function: Callable[[Context, Item], Result],
+        context: Context,
+        items: Iterable[Item],
+        *,
+        here: bool,
+    ) -> Iterator[tuple[Item, Result | WorkerDied]]:
+        """Each item with `function(context, item)`, as they finish. Work in flight is bounded."""
+        run = self._on_threads if here else self._on_dask
+        yield from run(function, context, iter(items))
+
+    def map(
+        self,
+        function: Callable[[Context, Item], Result],
+        context: Context,
+        items: Iterable[Item],
+        *,
+        here: bool,
+    ) -> Iterator[tuple[Item, Result]]:
+        """As `attempt`, for tasks that are no danger to a worker: those lost are run again."""
+        for _ in range(6):
+            lost = []
+            for item, result in self.attempt(function, context, items, here=here):
+                if isinstance(result, WorkerDied):
+                    lost.append(item)
+                else:
+                    yield item, result
+            if not (items := lost):
+                return
+        raise CbirError("Workers keep dying. Look at their logs, and give each more memory.")
+
+    def _on_threads(self, function: Any, context: Any, items: Iterator[Any]) -> Iterator[Any]:
+        pool = ThreadPoolExecutor(cores())
+        running: dict[Future[Any], Any] = {}
+        try:
+            while True:
+                for item in islice(items, cores() + 1 - len(running)):
+                    running[pool.submit(function, context, item)] = item
+                if not running:
+                    return
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    fault = future.exception()
+                    outcome = fault if isinstance(fault, WorkerDied) else future.result()
+                    yield running.pop(future), outcome
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _on_dask(self, function: Any, context: Any, items: Iterator[Any]) -> Iterator[Any]:
+        import cloudpickle
+        import distributed
+
+        client, entry = self._connect(), _entry_point()
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            # A task, not scattered data: the scheduler can hand it to workers that join late.
+            shared = client.submit(bytes, cloudpickle.dumps((function, context)), pure=False)
+        if self.remote and not client.nthreads():
+            self.monitor.note("The cluster has no workers yet. Waiting for the first.")
+        running: dict[Any, Any] = {}
+        finished = distributed.as_completed(loop=client.loop)
+        try:
+            while True:
+                room = 2 * sum(client.nthreads().values()) + 2 - len(running)
+                for item in islice(items, max(room, 0)):
+                    future = client.submit(
+                        entry, build(), shared, cloudpickle.dumps(item), pure=False
+                    )
+                    running[future] = item
+                    finished.add(future)
+                if not running:
+                    return
+                for future in finished.next_batch():
+                    try:
+                        refusal, outcome = future.result()
+                    except distributed.KilledWorker:
+                        refusal, outcome = None, WorkerDied()
+                    if refusal:
+                        raise CbirError(refusal)
+                    yield running.pop(future), outcome
+        except (CancelledError, distributed.client.FutureCancelledError) as error:
+            raise CbirError("Lost the Dask scheduler. Run again: finished work is kept.") from error
+        finally:
+            for future in [*running, shared]:
+                future.release()
+
+    def _connect(self) -> Any:
+        if self._client is None:
+            self._client = self._stack.enter_context(
+                _join(self._scheduler) if self._scheduler else _start(self._workers or cores())
+            )
+        return self._client
+
+
+def _entry_point() -> Callable[[str, bytes, bytes], tuple[str | None, Any]]:
+    # Nested, it is pickled by value, and so can speak up on a worker with another cbir or none.
+    def cbir_task(expected: str, shared: bytes, item: bytes) -> tuple[str | None, Any]:
+        import importlib
+        import pickle
+        import socket
+
+        worker = f"A worker on {socket.gethostname()}"
+        try:
+            found = importlib.import_module("cbir_tasks.cluster").build()
+        except (ImportError, AttributeError) as error:
+            found = f"none ({error})"
+        if found != expected:
+            return f"{worker} has cbir version {found}. Install {expected} there too.", None
+        try:
+            function, context = pickle.loads(shared)
+        except ImportError as error:
+            return f"{worker} lacks code that this job needs ({error}). Install it there.", None
+        return None, function(context, pickle.loads(item))
+
+    return cbir_task
+
+
+def _join(scheduler: str) -> Any:
+    from distributed import Client
+
+    is_file = scheduler.endswith(".json") or Path(scheduler).is_file()
+    if is_file and not Path(scheduler).is_file():
+        raise CbirError(f"No scheduler file at {scheduler}. Start the scheduler first.")
+    try:
+        where = {"scheduler_file" if is_file else "address": scheduler}
+        return Client(**where, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise CbirError(
+            f"Cannot join the Dask scheduler {scheduler}: {str(error).splitlines()[0]}\n"
+            "Check its address, and for TLS, Dask's distributed.comm.tls settings."
+        ) from None
+
+
+@contextmanager
+def _start(workers: int) -> Iterator[Any]:
+    import dask
+    from distributed import Client, LocalCluster
+
+    main, environment = sys.modules["__main__"], dict(os.environ)
+    spec = getattr(main, "__spec__", None)
+    # Under this name workers do not run the caller's script again, so it needs no main guard.
+    main.__spec__ = ModuleSpec("__main__", None)
+    settings = {
+        "distributed.scheduler.allowed-failures": 0,
+        "distributed.worker.profile.enabled": False,
+    }
+    try:
+        with (
+            dask.config.set(settings),
+            LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                protocol="tcp://",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.CRITICAL,
+            ) as cluster,
+            Client(cluster, set_as_default=False) as client,
+        ):
+            yield client
+    finally:
+        main.__spec__ = spec
+        # Dask caps BLAS threads by setting variables in this process too.
+        for name in dask.config.get("distributed.nanny.pre-spawn-environ"):
+            os.environ.pop(name, None)
+            if name in environment:
+                os.environ[name] = environment[name]

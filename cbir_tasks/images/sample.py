@@ -1,0 +1,36 @@
+"""A small labelled collection, cut from the photographs that ship inside scikit-image."""
+
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageEnhance
+
+# Each is in the public domain or under CC0, by scikit-image's own notes.
+_PHOTOGRAPHS = {
+    "astronaut": "astronaut.png",
+    "brick": "brick.png",
+    "cat": "chelsea.png",
+    "coffee": "coffee.png",
+    "galaxies": "hubble_deep_field.jpg",
+    "grass": "grass.png",
+    "gravel": "gravel.png",
+    "rocket": "rocket.jpg",
+}
+_CROPS = 21
+
+
+def write_sample(folder: Path) -> None:
+    """A class for each photograph: crops of it in varied light. Files already there are kept."""
+    random = np.random.default_rng(0)
+    for name, file in _PHOTOGRAPHS.items():
+        with (files("skimage") / "data" / file).open("rb") as stream:
+            photo = Image.open(stream).convert("RGB")
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        for number in range(_CROPS):
+            share, x, y, light = random.uniform([0.3, 0, 0, 0.7], [0.7, 1, 1, 1.3])
+            width = share * min(photo.width, 1.5 * photo.height)
+            left, top = x * (photo.width - width), y * (photo.height - width / 1.5)
+            if not (target := folder / name / f"{number:02}.jpg").exists():
+                crop = photo.resize((288, 192), box=(left, top, left + width, top + width / 1.5))
+                ImageEnhance.Brightness(crop).enhance(light).save(target, quality=90)
