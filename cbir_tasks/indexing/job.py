@@ -1,0 +1,257 @@
+"""The stages of an index run: list, plan, compute, commit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..cluster import Cluster
+from ..columns import flags
+from ..errors import CbirError, unknown
+from ..images.limits import DECODER_VERSION
+from ..images.listing import Listing, list_source
+from ..locations import Location, Place, forget_connections
+from ..progress import Monitor
+from ..recipes.loading import (
+    DEFAULT_RECIPE,
+    RecipeLike,
+    features_of,
+    load_recipe,
+    pinned,
+    preset_names,
+)
+from ..store.catalog import CATALOG, put, read_catalog, with_catalog
+from ..store.commits import check_ours, commit, latest_manifest, mark, until_committed
+from ..store.files import open_files
+from ..store.manifest import Manifest, StoredFeature, StoredRecipe
+from ..store.reading import Reader
+from ..store.receipts import Receipt, read_receipts, work_files
+from ..store.snapshot import stored_form
+from .changes import carry, compare, surely_removed, vanished
+from .computing import Computed, compute
+from .partition import Task, check_shape, origin_of
+from .planning import Plan
+
+Summary = dict[str, Any]
+
+
+class IncompleteError(CbirError):
+    """Many files could not be read. What could be was committed, as `summary` tells."""
+
+    summary: Summary
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexOptions:
+    recipes: Sequence[RecipeLike] = ()
+    """Added to the store's recipes. A new store with none given gets `standard`."""
+    drop_recipes: Sequence[str] = ()
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    rehash: bool = False
+    """Read every file, to catch edits that kept size and time."""
+    retry_skipped: bool = False
+    relocate: bool = False
+    """Accept a source other than the store's."""
+    allow_removals: bool = False
+    """Accept an empty source, or the loss of more than half the images."""
+    dry_run: bool = False
+    max_failed_reads: int | None = None
+    """More than this fail the run. By default 5, or 1% of the files read if that is more."""
+    image_timeout: float = 120
+    partition_size: int | None = None
+
+
+def run_index(source: Place, store: Place, options: IndexOptions, cluster: Cluster) -> Summary:
+    forget_connections()
+    job = _Job(Location.of(source), store, options, cluster)
+    return until_committed(job.run)
+
+
+class _Job:
+    def __init__(
+        self, source: Location, store: Place, options: IndexOptions, cluster: Cluster
+    ) -> None:
+        self.source, self.files = source, open_files(store)
+        self.options, self.cluster = options, cluster
+        self.monitor: Monitor = cluster.monitor
+        self.decoded = 0
+
+    def run(self) -> Summary:
+        options, stage = self.options, self.monitor.stage
+        # The manifest comes first: a listing older than it could undo another writer's work.
+        self.base = latest_manifest(self.files)
+        self._check_places()
+        self.recipes = _recipes(self.base, options)
+        own = [stored.recipe for stored in self.recipes if not stored.imported]
+        self.features = {f.fingerprint: f for r in own for group in features_of(r) for f in group}
+        listing = stage("list", lambda: list_source(self.source, options.include, options.exclude))
+        plan, pending = stage("plan", lambda: self._plan(listing))
+        if options.dry_run:
+            return self._preview(plan, pending)
+        computed = Computed()
+        if len(pending):
+            computed = stage("compute", lambda: self._compute(plan, pending))
+            self.decoded += computed.decoded
+        return stage("commit", lambda: self._commit(plan, len(pending), computed.receipts))
+
+    def _check_places(self) -> None:
+        if not self.base.snapshot:
+            check_ours(self.files)
+        if self.source.same_as(self.files.location):
+            raise CbirError("SOURCE and STORE are the same place. Give a new folder as STORE.")
+        known = self.base.source
+        if known and not self.options.relocate and not self.source.same_as(Location(known)):
+            raise CbirError(
+                f"The store's source is {known}, not {self.source}. "
+                "If the images have moved there, add --relocate."
+            )
+
+    def _plan(self, listing: Listing) -> tuple[Plan, Any]:
+        for folder, reason in list(listing.unlisted.items())[:10]:
+            self.monitor.note(f"Cannot list {folder} ({reason}). Nothing under it is removed.")
+        if not len(listing.files) and not (self.options.allow_removals and self.base.snapshot):
+            remedy = " To empty the store, add --allow-removals." if self.base.images else ""
+            raise CbirError(f"Found no images in {self.source}, so nothing was changed.{remedy}")
+        self.stored = dict(self.base.features)
+        self.adopted = read_receipts(self.files, work_files(self.files, ".parquet"))
+        trusted = [r.origin == origin_of(self.source) for r in self.adopted]
+        plan = Plan(
+            listing,
+            read_catalog(Reader(self.files), self.base),
+            self._rows(self.adopted, self.stored),
+            np.repeat(np.array(trusted, bool), [len(r.rows) for r in self.adopted]),
+            list(self.features),
+            [key for stored in self.recipes if stored.imported for key in stored.fingerprints],
+            self.options.rehash,
+            self.options.retry_skipped or self.base.decoder != DECODER_VERSION,
+        )
+        if not self.options.dry_run:
+            self._check_loss(surely_removed(plan))
+        self.first_draft = plan.draft()
+        if len(pending := self.first_draft.pending):
+            del self.first_draft
+        return plan, pending
+
+    def _rows(self, receipts: Sequence[Receipt], stored: dict[str, StoredFeature]) -> pa.Table:
+        """The receipts' rows, with their segments added to `stored` and addresses to match."""
+        tables = [receipt.rows.select(CATALOG.names) for receipt in receipts]
+        for key in self.features:
+            offers = [(n, r.features[key]) for n, r in enumerate(receipts) if key in r.features]
+            if not offers:
+                continue
+            feature = stored.get(key) or offers[0][1].model_copy(update={"segments": []})
+            for _, offer in offers:
+                check_shape(feature.descriptor, offer.shape, feature.shape)
+            have = {segment.name for segment in feature.segments}
+            offers = [(n, offer) for n, offer in offers if offer.segments[0].name not in have]
+            stored[key] = feature.extended([offer.segments[0] for _, offer in offers])
+            for (n, _), segment in zip(offers, stored[key].segments[len(have) :], strict=True):
+                tables[n] = put(tables[n], key, pc.add(receipts[n].rows[key], segment.first))
+        empty = pa.schema([*CATALOG, *((key, pa.int64()) for key in self.features)]).empty_table()
+        return pa.concat_tables([empty, *tables], promote_options="default")
+
+    def _compute(self, plan: Plan, pending: Any) -> Computed:
+        features, timeout = list(self.features.values()), self.options.image_timeout
+        task = Task(self.source, self.files, features, *plan.known(pending), timeout)
+        return compute(task, plan.files, pending, self.cluster, self.options.partition_size)
+
+    def _commit(self, plan: Plan, attempted: int, receipts: list[Receipt]) -> Summary:
+        stored = dict(self.stored)
+        draft = plan.draft(self._rows(receipts, stored)) if attempted else self.first_draft
+        changes = compare(plan, draft)
+        self._check_loss(changes.lost)
+        catalog = carry(plan, draft.catalog, changes)
+        facts = {"source": str(self.source), "decoder": DECODER_VERSION, "recipes": self.recipes}
+        manifest = self.base.model_copy(update=facts)
+        same_columns = set(catalog.column_names) == set(plan.old.column_names)
+        if not (same_columns and catalog.select(plan.old.column_names).equals(plan.old)):
+            mark(self.files)
+            manifest = manifest.model_copy(update={"features": stored})
+            manifest = with_catalog(self.files, manifest, catalog)
+        if manifest != self.base:
+            manifest = commit(self.files, manifest, "index")
+        # Receipts with other features wait for the run that wants those.
+        spent = [r for r in (*self.adopted, *receipts) if r.features.keys() <= self.features.keys()]
+        self.files.delete(receipt.name for receipt in spent)
+        summary = {
+            "snapshot": manifest.snapshot,
+            "images": manifest.images,
+            **changes.counts,
+            "computed": self.decoded,
+            "failed_reads": int(np.sum(draft.failed & plan.listed)),
+            "unlisted_folders": len(plan.listing.unlisted),
+        }
+        self._check_reads(summary, plan, attempted, receipts)
+        return summary
+
+    def _preview(self, plan: Plan, pending: Any) -> Summary:
+        new = plan.before[pending] < 0
+        return {
+            "snapshot": self.base.snapshot,
+            "dry_run": True,
+            "listed": len(plan.listing.files),
+            "to_read": len(pending),
+            "new_paths": int(new.sum()),
+            "vanished_paths": len(vanished(plan)),
+            "surely_removed": surely_removed(plan),
+            "new_descriptors": [
+                f.descriptor.name
+                for key, f in self.features.items()
+                if key not in self.base.features
+            ],
+            "read_examples": plan.files["path"].take(pending[:10]).to_pylist(),
+            "vanished_examples": plan.old["path"].take(vanished(plan)[:10]).to_pylist(),
+        }
+
+    def _check_loss(self, lost: int) -> None:
+        if 2 * lost > self.base.images and not self.options.allow_removals:
+            raise CbirError(
+                f"This run would remove {lost:,} of the store's {self.base.images:,} images, so "
+                "nothing was changed. If that is right, add --allow-removals."
+            )
+
+    def _check_reads(
+        self, summary: Summary, plan: Plan, tried: int, receipts: list[Receipt]
+    ) -> None:
+        failed, limit = summary["failed_reads"], self.options.max_failed_reads
+        if limit is None:
+            limit = min(max(5, tried // 100), max(1, len(plan.listing.files) // 2))
+        if failed > limit:
+            rows = pa.concat_tables(r.rows.select(CATALOG.names) for r in receipts)
+            first = rows.filter(flags(rows["retry"])).select(["path", "reason"]).slice(0, 1)
+            path, reason = (column[0].as_py() for column in first.columns)
+            error = IncompleteError(
+                f"{failed:,} files could not be read, such as {path} ({reason}). Snapshot "
+                f"{summary['snapshot']} keeps the rest.\n"
+                "Check the credentials or the mount and run again, or raise --max-failed-reads."
+            )
+            error.summary = summary
+            raise error
+
+
+def _recipes(base: Manifest, options: IndexOptions) -> list[StoredRecipe]:
+    """The store's recipes with the asked changes, under the fingerprints of today's code."""
+    recipes = {stored.name: stored for stored in base.recipes}
+    for name in options.drop_recipes:
+        if recipes.pop(name, None) is None:
+            raise unknown("recipe of the store", name, recipes)
+    asked = list(options.recipes)
+    if not asked and all(stored.imported for stored in recipes.values()):
+        asked = [DEFAULT_RECIPE]
+    for wanted in asked:
+        if isinstance(wanted, str) and wanted in recipes and wanted not in preset_names():
+            continue
+        recipe = pinned(load_recipe(wanted))
+        if recipe.name in recipes and recipes[recipe.name].imported:
+            raise CbirError(
+                f"{recipe.name!r} names imported vectors. Give the recipe another name."
+            )
+        recipes[recipe.name] = StoredRecipe(recipe=recipe, features=[])
+    return [
+        stored if stored.imported else stored_form(load_recipe(stored.recipe))
+        for stored in recipes.values()
+    ]

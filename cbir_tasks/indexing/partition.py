@@ -1,0 +1,266 @@
+"""Compute one partition: read its files, describe the new contents, write segments."""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from ..arrays import Array
+from ..cache import cached
+from ..cluster import WorkerDied, build
+from ..errors import BadImageError, CbirError
+from ..images.limits import DECODER_VERSION, too_large
+from ..images.names import to_name
+from ..locations import Location, why
+from ..prefetch import prefetch
+from ..recipes.model import Feature
+from ..store.catalog import CATALOG
+from ..store.files import Files
+from ..store.manifest import StoredFeature
+from ..store.receipts import Receipt, write_receipt
+from ..store.segments import encode_segment
+
+Row = dict[str, Any]
+_PAUSES = (0.2, 1.0, None)
+
+
+def origin_of(source: Location) -> str:
+    return f"{DECODER_VERSION} {source}"
+
+
+@dataclass(frozen=True)
+class Task:
+    """What all partitions of a run share."""
+
+    source: Location
+    store: Files
+    features: Sequence[Feature]
+    contents: Array
+    """Sorted hashes of contents that the store has seen."""
+    has: Array
+    """For each of them, which of the features are stored."""
+    timeout: float
+    """Seconds that one image may take."""
+    beacon: str = ""
+    """A file that the driver wrote, by which a worker knows that it sees the same store."""
+    driver: tuple[str, int] = field(default_factory=lambda: (socket.gethostname(), os.getpid()))
+
+
+@dataclass(frozen=True)
+class Done:
+    receipt: Receipt
+    decoded: int
+    host: str = field(default_factory=socket.gethostname)
+
+
+def compute_partition(task: Task, files: pa.Table) -> Done:
+    """Index these rows of a listing. It is safe to run twice."""
+    alone = task.driver != (socket.gethostname(), os.getpid())
+    if alone:
+        _check_store(task)
+    warm_up(task.features, single_thread=alone)
+    work = _Work(task, files)
+    outcome: Future[Done] = Future()
+    threading.Thread(target=_settle, args=(outcome, work.run), daemon=True).start()
+    while not wait([outcome], min(task.timeout, 1)).done:
+        if time.monotonic() > work.deadline:
+            if alone:  # A thread cannot be stopped. Dask starts another worker.
+                os._exit(1)
+            raise WorkerDied
+    return outcome.result()
+
+
+def record_skip(task: Task, files: pa.Table, reason: str) -> Receipt:
+    return write_receipt(
+        task.store, _table(files, [{"reason": reason}], []), {}, origin_of(task.source)
+    )
+
+
+def warm_up(features: Sequence[Feature], *, single_thread: bool) -> None:
+    """Load models and kernels. Where kernels must be compiled, one process does it for all."""
+    import cv2
+
+    from ..recipes.describing import describe
+
+    if single_thread:
+        cv2.setNumThreads(0)
+    if cold := [feature for feature in features if feature.fingerprint not in _warm]:
+        pixels = np.random.default_rng(0).integers(0, 256, (256, 384, 3), np.uint8)
+        key = xxhash.xxh3_64_hexdigest(repr([build(), *(f.fingerprint for f in cold)]).encode())
+        compiled = [feature for feature in cold if isinstance(feature.descriptor.target, str)]
+        cached(f"kernels-{key}", lambda _: describe(pixels, compiled))
+        describe(pixels, compiled)
+        _warm.update(feature.fingerprint for feature in cold)
+
+
+_warm: set[str] = set()
+
+
+class _Work:
+    def __init__(self, task: Task, files: pa.Table) -> None:
+        self.task, self.files = task, files
+        self.paths: list[str] = files["path"].to_pylist()
+        self.rows: list[Row] = [{} for _ in self.paths]
+        self.values: dict[str, list[Array]] = {f.fingerprint: [] for f in task.features}
+        self.deadline = float("inf")
+
+    def run(self) -> Done:
+        from ..descriptors.tile import Tile
+        from ..images.decoding import decode
+
+        batch = max(1, *(feature.descriptor.batch for feature in self.task.features))
+        waiting: list[tuple[int, Tile, Sequence[Feature]]] = []
+        decoded: set[bytes] = set()
+        for number, data in self._contents():
+            row = self.rows[number] = {"content": xxhash.xxh3_128_digest(data)}
+            lacking = self._lacking(row["content"])
+            if not lacking or row["content"] in decoded:
+                continue
+            self.deadline = time.monotonic() + self.task.timeout
+            try:
+                pixels, row["width"], row["height"] = decode(data)
+            except BadImageError as error:
+                self.rows[number] = {"reason": str(error)}
+            except MemoryError:
+                self.rows[number] = {"reason": "too little memory to decode it", "retry": True}
+            else:
+                decoded.add(row["content"])
+                waiting.append((number, Tile(pixels), lacking))
+                if len(waiting) == batch:
+                    self._describe(waiting)
+            self.deadline = float("inf")
+        self._describe(waiting)
+        return Done(self._write(), len(decoded))
+
+    def _contents(self) -> Iterator[tuple[int, bytes]]:
+        """The files that can be read, after retries. The others get their reason."""
+        sizes = [size or 0 for size in self.files["size"].to_pylist()]
+        left = []
+        for number, size in enumerate(sizes):
+            if reason := too_large(size):
+                self.rows[number] = {"reason": reason}
+            else:
+                left.append(number)
+
+        def read(numbers: list[int]) -> list[tuple[int, bytes | OSError]]:
+            return [
+                (number, attempt_read(self.task.source, self.paths[number])) for number in numbers
+            ]
+
+        for pause in _PAUSES:
+            # Handing over between threads costs as much as reading a small local file.
+            local = self.task.source.is_local
+            step = 8 if local and max(sizes, default=0) < 2**20 else 1
+            runs = [left[start : start + step] for start in range(0, len(left), step)]
+            left = []
+            for run in prefetch(read, runs, 2 if local else 32, lambda r: sum(sizes[n] for n in r)):
+                for number, data in run:
+                    if isinstance(data, bytes):
+                        yield number, data
+                    else:
+                        self.rows[number] = {
+                            "reason": f"cannot be read: {why(data)}",
+                            "retry": True,
+                        }
+                        if not isinstance(data, FileNotFoundError | PermissionError):
+                            left.append(number)
+            if not left or pause is None:
+                return
+            time.sleep(pause)
+
+    def _lacking(self, content: bytes) -> Sequence[Feature]:
+        contents, features = self.task.contents, self.task.features
+        if len(contents):
+            place = int(contents.searchsorted(np.void(content)))
+            if place < len(contents) and contents[place].tobytes() == content:
+                return [f for f, has in zip(features, self.task.has[place], strict=True) if not has]
+        return features
+
+    def _describe(self, waiting: list[tuple[int, Any, Sequence[Feature]]]) -> None:
+        from ..recipes.describing import describe_many
+
+        self.deadline = time.monotonic() + self.task.timeout * max(len(waiting), 1)
+        for feature in self.task.features:
+            chosen = [
+                (n, image) for n, image, lacking in waiting if any(f is feature for f in lacking)
+            ]
+            if not chosen:
+                continue
+            try:
+                results = describe_many([image for _, image in chosen], feature)
+            except CbirError as error:
+                raise CbirError(f"{error} The image was {self.paths[chosen[0][0]]}.") from error
+            values = self.values[feature.fingerprint]
+            check_shape(feature.descriptor.name, results.shape[1:], (values or results)[0].shape)
+            for (number, _), result in zip(chosen, results, strict=True):
+                self.rows[number][feature.fingerprint] = len(values)
+                values.append(result)
+        waiting.clear()
+        self.deadline = float("inf")
+
+    def _write(self) -> Receipt:
+        stored, contents = {}, {}
+        for feature in self.task.features:
+            if values := self.values[feature.fingerprint]:
+                segment, encoded = encode_segment(feature.fingerprint, np.array(values))
+                contents |= encoded
+                names = feature.descriptor.columns
+                stored[feature.fingerprint] = StoredFeature(
+                    descriptor=feature.descriptor.name,
+                    parameters=dict(feature.parameters),
+                    shape=values[0].shape,
+                    columns=list(names(feature.parameters)) if names else None,
+                    segments=[segment],
+                )
+        self.task.store.write(contents)
+        rows = _table(self.files, self.rows, list(stored))
+        return write_receipt(self.task.store, rows, stored, origin_of(self.task.source))
+
+
+def attempt_read(source: Location, path: str) -> bytes | OSError:
+    try:
+        return source.read(to_name(path))
+    except OSError as error:
+        return error
+
+
+def check_shape(descriptor: str, shape: tuple[int, ...], expected: tuple[int, ...]) -> None:
+    if shape != expected:
+        raise CbirError(
+            f"Descriptor {descriptor} gave {shape} tiles and values, and before that {expected}. "
+            "It must give as many for every image; if its code changed, raise its version."
+        )
+
+
+def _table(files: pa.Table, rows: list[Row], fingerprints: list[str]) -> pa.Table:
+    fields = [*list(CATALOG)[files.num_columns :], *(pa.field(f, pa.int64()) for f in fingerprints)]
+    for column in fields:
+        files = files.append_column(
+            column, pa.array([r.get(column.name) for r in rows], column.type)
+        )
+    return files
+
+
+def _settle(future: Future[Done], work: Callable[[], Done]) -> None:
+    try:
+        future.set_result(work())
+    except BaseException as error:
+        future.set_exception(error)
+
+
+def _check_store(task: Task) -> None:
+    try:
+        task.store.read(task.beacon)
+    except OSError as error:
+        raise CbirError(
+            f"A worker on {socket.gethostname()} cannot see the store {task.store.location}: "
+            f"{why(error)}.\nGive the workers its mount or its credentials."
+        ) from None

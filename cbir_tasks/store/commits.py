@@ -1,0 +1,101 @@
+"""Read manifests, and commit the next one."""
+
+import json
+import random
+import re
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from ..errors import CbirError
+from ..locations import why
+from .files import Files, new_name
+from .manifest import FORMAT, Event, Manifest
+
+Result = TypeVar("Result")
+
+MARKER = "cbir-store.txt"
+STUB = b'{"expired": true}'
+_LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|lost\+found|@eaDir|\.\w{32}\.draft")
+
+
+class ConflictError(CbirError):
+    """Another writer committed first."""
+
+
+def manifest_name(snapshot: int) -> str:
+    return f"manifests/{snapshot:08}/manifest.json"
+
+
+def latest_manifest(files: Files) -> Manifest:
+    """The newest manifest; for a store that has none yet, an empty one numbered 0."""
+    return read_manifest(files, number) if (number := latest_number(files)) else Manifest()
+
+
+def latest_number(files: Files) -> int:
+    try:
+        names = files.children("manifests")
+    except NotADirectoryError:
+        raise CbirError(f"{files.location} is a file, not a store.") from None
+    except PermissionError as error:
+        raise CbirError(f"Cannot open {files.location}: {why(error)}. Check the access.") from None
+    return max((int(name) for name in names if re.fullmatch(r"[0-9]{8}", name)), default=0)
+
+
+def read_manifest(files: Files, snapshot: int) -> Manifest:
+    name = manifest_name(snapshot)
+    try:
+        fields = json.loads(files.read(name))
+        if fields.get("expired"):
+            raise CbirError(f"Snapshot {snapshot} has expired. `cbir info` lists those kept.")
+        if fields["format"] > FORMAT:
+            raise CbirError(
+                f"{files.location} has format {fields['format']}, newer than the format {FORMAT} "
+                "that this cbir reads. Upgrade cbir."
+            )
+        return Manifest.model_validate(fields)
+    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+        raise CbirError(
+            f"{name} in {files.location} is missing or damaged. Bring it back from a backup, "
+            "or delete its folder to fall back on the snapshot before."
+        ) from None
+
+
+def check_ours(files: Files) -> None:
+    """Refuse a place that holds anything but a store."""
+    names = files.children()
+    if MARKER not in names and (others := sorted(n for n in names if not _LITTER.fullmatch(n))):
+        raise CbirError(
+            f"{files.location} is not a store and holds other files, such as {others[0]!r}. "
+            "Give a new or empty folder as STORE."
+        )
+
+
+def mark(files: Files) -> None:
+    """Make the place a store. This comes before any other write."""
+    if files.size(MARKER) is None:
+        files.write({MARKER: b"This is a cbir store. `cbir info` describes it.\n"})
+
+
+def commit(files: Files, manifest: Manifest, action: str) -> Manifest:
+    """Commit a changed copy of the latest manifest as the next snapshot."""
+    number, now = manifest.snapshot + 1, datetime.now(UTC)
+    history = [e.model_copy(update={"superseded": e.superseded or now}) for e in manifest.history]
+    history.append(Event(snapshot=number, created=now, action=action, images=manifest.images))
+    manifest = manifest.model_copy(
+        update={"snapshot": number, "writer": new_name(), "history": history}
+    )
+    if not files.claim(manifest_name(number), manifest.model_dump_json().encode()):
+        raise ConflictError(f"Other writers keep changing {files.location}. Run again after them.")
+    return manifest
+
+
+def until_committed(work: Callable[[], Result]) -> Result:
+    """Run `work`, which reads the latest manifest and commits, again if it loses a race."""
+    for attempt in range(5):
+        try:
+            return work()
+        except ConflictError:
+            time.sleep(random.uniform(0, 0.1 * 2**attempt))
+    return work()

@@ -1,0 +1,88 @@
+"""What a snapshot consists of. docs/store-format.md describes these fields."""
+
+from datetime import datetime
+from typing import Any
+
+from ..recipes.model import Data, Recipe
+
+FORMAT = 1
+
+
+class Blob(Data):
+    """An immutable Parquet file."""
+
+    name: str
+    size: int
+    checksum: str
+
+
+class Segment(Data):
+    """An immutable Zarr array, whose rows have the addresses from `first` on."""
+
+    name: str
+    rows: int
+    checksum: str
+    first: int = 0
+
+
+class StoredFeature(Data):
+    descriptor: str
+    parameters: dict[str, Any] = {}
+    shape: tuple[int, int]
+    """Tiles and values."""
+    columns: list[str] | None = None
+    segments: list[Segment] = []
+    digest: str = ""
+    """Changes whenever the images or their values do. Views are cached under it."""
+
+    @property
+    def row_bytes(self) -> int:
+        return 4 * self.shape[0] * self.shape[1]
+
+    def extended(self, segments: list[Segment]) -> "StoredFeature":
+        """With more segments, at the next free addresses."""
+        placed = list(self.segments)
+        for segment in segments:
+            first = placed[-1].first + placed[-1].rows if placed else 0
+            placed.append(segment.model_copy(update={"first": first}))
+        return self.model_copy(update={"segments": placed})
+
+
+class StoredRecipe(Data):
+    recipe: Recipe
+    features: list[list[str]]
+    """The fingerprints of each group's features."""
+    imported: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.recipe.name
+
+    @property
+    def fingerprints(self) -> list[str]:
+        return [fingerprint for group in self.features for fingerprint in group]
+
+
+class Event(Data):
+    """A snapshot that has not expired."""
+
+    snapshot: int
+    created: datetime
+    action: str
+    images: int
+    pinned: bool = False
+    superseded: datetime | None = None
+
+
+class Manifest(Data):
+    format: int = FORMAT
+    snapshot: int = 0
+    writer: str = ""
+    source: str | None = None
+    decoder: int = 0
+    images: int = 0
+    catalog: Blob | None = None
+    annotations: list[str] = []
+    recipes: list[StoredRecipe] = []
+    features: dict[str, StoredFeature] = {}
+    history: list[Event] = []

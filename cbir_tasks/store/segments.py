@@ -1,0 +1,76 @@
+"""Feature segments: Zarr arrays of one uncompressed chunk.
+
+That makes a chunk the plain bytes of a float32 array, which can be checksummed, synced and
+mapped into memory, and spares workers and queries the import of zarr.
+"""
+
+import json
+from collections.abc import Iterator
+
+import numpy as np
+import xxhash
+
+from ..arrays import Array
+from ..prefetch import prefetch
+from .files import Files, new_name
+from .manifest import Segment, StoredFeature
+from .reading import Reader
+
+SEGMENT_BYTES = 32 * 1024**2
+
+
+def segment_files(fingerprint: str, segment: Segment) -> tuple[str, str]:
+    """The names of a segment's chunk and of its metadata."""
+    folder = f"segments/{fingerprint}/{segment.name}.zarr"
+    return f"{folder}/c.0.0.0", f"{folder}/zarr.json"
+
+
+def encode_segment(fingerprint: str, values: Array) -> tuple[Segment, dict[str, bytes]]:
+    """A new segment of `images x tiles x values`, and the files to write for it."""
+    data = values.astype("<f4", copy=False).tobytes()
+    segment = Segment(name=new_name(), rows=len(values), checksum=xxhash.xxh3_64_hexdigest(data))
+    metadata = {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": values.shape,
+        "dimension_names": ["images", "tiles", "values"],
+        "data_type": "float32",
+        "fill_value": "NaN",
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": values.shape}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}],
+    }
+    contents = data, json.dumps(metadata).encode()
+    return segment, dict(zip(segment_files(fingerprint, segment), contents, strict=True))
+
+
+def write_segment(files: Files, fingerprint: str, values: Array) -> Segment:
+    segment, contents = encode_segment(fingerprint, values)
+    files.write(contents)
+    return segment
+
+
+def by_segment(feature: StoredFeature, addresses: Array) -> list[tuple[Segment, Array]]:
+    """The segments that hold the addresses, each with the positions of those in `addresses`."""
+    order = np.argsort(addresses, kind="stable")
+    cuts = np.searchsorted(addresses[order], [segment.first for segment in feature.segments])
+    groups = zip(feature.segments, np.split(order, cuts)[1:], strict=True)
+    return [(segment, positions) for segment, positions in groups if len(positions)]
+
+
+def read_rows(
+    reader: Reader, fingerprint: str, feature: StoredFeature, addresses: Array
+) -> Iterator[tuple[Array, Array]]:
+    """Positions in `addresses` with their values, a segment at a time. -1 is passed over."""
+
+    def read(group: tuple[Segment, Array]) -> tuple[Array, Array]:
+        segment, positions = group
+        name = segment_files(fingerprint, segment)[0]
+        data = reader.read(name, segment.rows * feature.row_bytes, segment.checksum)
+        values = np.frombuffer(data, "<f4").reshape(segment.rows, *feature.shape)
+        return positions, values[addresses[positions] - segment.first]
+
+    groups = by_segment(feature, addresses)
+    if reader.files.location.is_local:
+        return map(read, groups)
+    return prefetch(read, groups, 16, lambda group: 2 * group[0].rows * feature.row_bytes)
