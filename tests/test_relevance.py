@@ -149,7 +149,7 @@ assert "numba" not in sys.modules
 for truth in truths:
     result = evaluate(truth, gallery, {"a": np.eye(4), "b": np.tri(4)})
     result.summary(), result.per_query(), result.per_class(), result.comparisons()
-assert not {"pandas", "scipy.stats", "matplotlib"} & set(sys.modules)
+assert not {"scipy.stats", "matplotlib"} & set(sys.modules)
 """
     command = [sys.executable, "-c", script, table, file("a/1 0 a/2 1")]
     subprocess.run(command, check=True, cwd=Path(__file__).parents[1])

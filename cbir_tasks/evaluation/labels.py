@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrays import Array
-from ..columns import encode, strings, take, to_numpy, whole
+from ..columns import encode, integers, strings, take, whole
 from ..errors import CbirError
 from ..tables import match_paths
 from .groups import Groups
@@ -43,7 +43,7 @@ def folder_labels(images: Images) -> Labels:
 def file_numbers(images: Images) -> Array:
     """The number that each file is named by, or -1."""
     digits = pc.extract_regex(images.paths, r"(?:^|/)(?P<n>[0-9]{1,18})(?:\.[^./]*)?$").flatten()
-    return to_numpy(digits[0].cast(pa.int64()), -1)
+    return integers(digits[0])
 
 
 def wang_labels(images: Images) -> Labels:

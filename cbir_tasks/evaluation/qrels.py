@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrays import Array
-from ..columns import encode, strings, take, to_arrow, to_numpy, whole
+from ..columns import encode, flags, strings, take, whole
 from ..errors import CbirError
 from ..tables import decode, match_paths
 from .groups import Groups
@@ -72,17 +72,17 @@ def judge_qrels(
 def _parse(text: str, name: str) -> tuple[Array, pa.Array, pa.Array, Array]:
     """Line numbers, query ids, image ids and gains."""
     lines = pc.ascii_trim_whitespace(strings(re.split(r"\r\n?|\n", text)))
-    numbers = np.flatnonzero(~to_numpy(pc.match_substring_regex(lines, "^(#|$)")))
+    numbers = np.flatnonzero(~flags(pc.match_substring_regex(lines, "^(#|$)")))
     pattern = r"^(?P<query>\S+)\s+\S+\s+(?P<image>\S+)\s+(?P<gain>-?\d{1,9}(?:\.\d+)?)$"
-    fields = pc.extract_regex(lines.take(to_arrow(numbers)), pattern)
+    fields = pc.extract_regex(lines.take(pa.array(numbers)), pattern)
     if fields.null_count:
-        line = numbers[to_numpy(fields.is_null())][0]
+        line = numbers[flags(fields.is_null())][0]
         raise CbirError(
             f"{name}, line {line + 1}, is not 'query 0 image gain': {lines[line].as_py()[:80]!r}. "
             "Write spaces in paths as %20."
         )
     query_ids, image_ids, gains = fields.flatten()
-    return numbers + 1, query_ids, image_ids, to_numpy(gains.cast(pa.float32()))
+    return numbers + 1, query_ids, image_ids, np.array(gains.cast(pa.float32()))
 
 
 def _match(ids: pa.Array, images: Images) -> Array:

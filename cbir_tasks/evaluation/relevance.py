@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrays import Array
-from ..columns import encode, strings, take, to_arrow, whole
+from ..columns import encode, strings, take, whole
 from ..errors import CbirError
 from ..tables import file_name, parse_table, read_bytes
 from . import labels as labelling
@@ -88,7 +88,7 @@ class Relevance:
         return self._joined(self.gallery_classes.take(rows))
 
     def _joined(self, groups: Groups) -> pa.Array:
-        offsets = to_arrow(groups.offsets.astype(np.int32))
+        offsets = pa.array(groups.offsets.astype(np.int32))
         lists = pa.ListArray.from_arrays(offsets, take(self.classes, groups.values))
         return pc.binary_join(lists, strings(["; "])[0])
 

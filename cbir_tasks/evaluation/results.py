@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..arrays import Array
-from ..columns import strings, take, to_arrow
+from ..columns import strings, take
 from .groups import Groups
 from .measures import BlockScores, Measure
 from .relevance import Images, Relevance
@@ -114,7 +114,7 @@ class Evaluation(Sequence[dict[str, Any]]):
         columns = {
             "query": take(self.queries.paths, self.relevance.queries),
             "class": self.relevance.query_class_names(),
-            "relevant": to_arrow(self.relevance.sizes),
+            "relevant": pa.array(self.relevance.sizes),
         }
         return self._table(columns, [result.values for result in self.results])
 
@@ -124,7 +124,7 @@ class Evaluation(Sequence[dict[str, Any]]):
         present = np.flatnonzero(counts)
         columns = {
             "class": take(self.relevance.classes, present),
-            "queries": to_arrow(counts[present]),
+            "queries": pa.array(counts[present]),
         }
         return self._table(columns, [self._class_means(result) for result in self.results])
 
@@ -182,6 +182,6 @@ class Evaluation(Sequence[dict[str, Any]]):
         tables = []
         for result, values in zip(self.results, scores, strict=True):
             recipe = take(strings([result.name]), np.zeros(len(values), np.int32))
-            measured = dict(zip(self.names, map(to_arrow, values.T), strict=True))
+            measured = dict(zip(self.names, map(pa.array, values.T), strict=True))
             tables.append(pa.table({"recipe": recipe, **columns, **measured}))
         return pa.concat_tables(tables)

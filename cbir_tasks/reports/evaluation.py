@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from ..columns import strings, to_arrow
+from ..columns import strings
 from ..errors import CbirError
 from ..evaluation.results import NEAREST_DEPTH, Evaluation
 from . import sections
@@ -69,7 +69,7 @@ def _means(evaluation: Evaluation, summary: Rows) -> pa.Table:
 
 def _table(rows: Rows, texts: list[str], numbers: list[str]) -> pa.Table:
     columns = {key: strings(row[key] for row in rows) for key in texts}
-    columns |= {key: to_arrow(np.array([row[key] for row in rows])) for key in numbers}
+    columns |= {key: pa.array(np.array([row[key] for row in rows])) for key in numbers}
     return pa.table(columns)
 
 

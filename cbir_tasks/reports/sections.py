@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..arrays import Array
-from ..columns import take, to_numpy
+from ..columns import take
 from ..evaluation.results import NEAREST_DEPTH, Evaluation, RecipeResult
 from .charts import Chart, line_chart
 from .confusion import confusion
@@ -63,7 +63,7 @@ def charts(evaluation: Evaluation) -> list[Chart]:
 def class_rows(evaluation: Evaluation, per_class: pa.Table) -> list[dict[str, Any] | None]:
     """Classes from hardest to easiest, with each recipe's score. None stands for those cut out."""
     measure = evaluation.measures[leading_column(evaluation)]
-    scores = to_numpy(per_class[measure.name]).reshape(len(evaluation), -1).T
+    scores = np.array(per_class[measure.name]).reshape(len(evaluation), -1).T
     order = np.argsort(_merit(evaluation, scores.mean(axis=1)), kind="stable")
 
     def rows(indices: Array) -> list[dict[str, Any] | None]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrays import Array
-from ..columns import strings, take, to_arrow
+from ..columns import strings, take
 from ..evaluation.qrels import trec_ids
 from ..evaluation.relevance import Images, Relevance
 
@@ -51,7 +51,7 @@ def write_qrels(
     with Path(file).open("wb") as stream:
         for batch in np.split(np.arange(len(batches)), np.flatnonzero(np.diff(batches)) + 1):
             rows, gains = map(np.concatenate, zip(*map(relevance.relevant_to, batch), strict=True))
-            grades = pc.dictionary_encode(to_arrow(gains))
+            grades = pc.dictionary_encode(pa.array(gains))
             endings = strings(f"{gain:.9g}\n" for gain in grades.dictionary.to_pylist())
             asked = take(query_ids, np.repeat(batch, relevance.sizes[batch]))
             stream.write(_lines(asked, "0", take(ids, rows), endings.take(grades.indices)))

@@ -1,0 +1,69 @@
+"""Keys that put images in their one true order, and heaps of the nearest.
+
+A key is the bits of a float32 distance, then the image's place among ties. Distances are never
+negative, so their bits order as they do.
+"""
+
+import numpy as np
+
+from ..arrays import Array
+from ..jit import kernel
+
+NOBODY = 2**31 - 1
+"""In place of a tie: a key that only marks a distance."""
+STRIDE = 64
+
+
+def make_keys(distances: Array, ties: Array | int) -> Array:
+    keys: Array = distances.view(np.int32).astype(np.int64) << 32 | ties
+    return keys
+
+
+def empty_heaps(count: int, k: int, limit: float = np.inf) -> Array:
+    """Heaps that will admit distances up to `limit`."""
+    return np.full((count, k), make_keys(np.array([limit], np.float32), NOBODY)[0])
+
+
+def read_keys(keys: Array, by_tie: Array) -> tuple[Array, Array]:
+    """Rows, with -1 for nobody, and distances."""
+    ties = keys & NOBODY
+    rows = np.where(ties == NOBODY, -1, by_tie[np.minimum(ties, len(by_tie) - 1)])
+    return rows, (keys >> 32).astype(np.int32).view(np.float32)
+
+
+@kernel
+def push(heap: Array, key: int) -> None:
+    """Let a key that is less than the heap's greatest replace it."""
+    parent, child = 0, 1
+    while child < len(heap):
+        if child + 1 < len(heap):
+            child += heap[child + 1] > heap[child]
+        if heap[child] <= key:
+            break
+        heap[parent] = heap[child]
+        parent, child = child, 2 * child + 1
+    heap[parent] = key
+
+
+@kernel
+def any_within(bits: Array, start: int, limit: int) -> bool:
+    """Whether any of the STRIDE distances from `start` on is within the limit. Few are."""
+    if start + STRIDE > len(bits):
+        return True
+    least = np.int32(NOBODY)
+    for i in range(STRIDE):
+        least = min(least, bits[np.uint64(start + i)])
+    return bool(least <= limit)
+
+
+@kernel
+def offer(table: Array, ties: Array, heaps: Array) -> None:
+    """Push each line of a table of distances, as int32, onto its heap."""
+    for q in range(len(heaps)):
+        bits, heap = table[q, : len(ties)], heaps[q]
+        for start in range(0, len(ties), STRIDE):
+            if any_within(bits, start, heap[0] >> 32):
+                for i in range(start, min(start + STRIDE, len(ties))):
+                    key = np.int64(bits[i]) << 32 | ties[i]
+                    if key < heap[0]:
+                        push(heap, key)
