@@ -1,1 +1,16 @@
-"""Prefect flows."""
+"""Prefect flows, for deployments and as subflows. Each returns its JSON summary."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .definitions import evaluate_flow, index_flow, pipeline_flow, reproduce_flow
+
+__all__ = ["evaluate_flow", "index_flow", "pipeline_flow", "reproduce_flow"]
+
+
+def __getattr__(name: str) -> Any:
+    # Late, so that the command line starts without Prefect.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(".definitions", __name__), name)

@@ -1,0 +1,302 @@
+"""The commands that start a job: run, index, evaluate, reproduce and schedule."""
+
+import os
+import re
+import shlex
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import click
+
+import cbir_tasks
+
+from ..settings import configured_api
+from . import options
+from .options import command, flag, many
+from .output import Console, print_json, print_table, say, tell
+
+_COUNTS = ("added", "changed", "moved", "unchanged", "stale", "skipped", "removed")
+
+
+def _start(job: str, as_flow: bool, *arguments: Any, **settings: Any) -> Any:
+    """Run a job as its flow if asked to or if a Prefect API is configured, and else directly."""
+    if not as_flow and not configured_api():
+        return getattr(cbir_tasks, job)(*arguments, monitor=Console(), **settings)
+    # The log goes to Prefect's UI. Here it would bury a two-line error under a traceback.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    if not configured_api():
+        tell("Starting an embedded Prefect server...")
+    from .. import definitions
+    from ..stages import console
+
+    console.set(Console())
+    return getattr(definitions, f"{job}_flow")(*arguments, **settings)
+
+
+@command()
+@click.argument("source", required=False)
+@click.option("--store", help="Where to keep the features.  [default: SOURCE's name with .cbir]")
+@click.option(
+    "--out", default="cbir-report", show_default=True, metavar="DIR", help="For the report."
+)
+@options.together(options.recipes, options.labels, options.measuring, options.indexing)
+@options.together(options.cluster, options.as_json)
+def run(source: str | None, store: str | None, as_json: bool, **settings: Any) -> None:
+    """Index, evaluate and report, as one Prefect flow.
+
+    With no SOURCE, it makes a small sample to show what it does.
+
+    \b
+    Examples:
+      cbir run
+      cbir run corel --labels wang --recipe tiles --recipe texture-shape
+    """
+    from cbir_tasks.cluster import cores
+    from cbir_tasks.locations import Location
+
+    if source is None:
+        from cbir_tasks.images.sample import write_sample
+
+        write_sample(Path(source := "cbir-sample"))
+        tell(f"Using ./{source}, cut from scikit-image's photographs. It is only a sample:")
+        tell("its scores say nothing about real collections.")
+        if not settings["recipes"]:
+            settings["recipes"] = ["standard", "tiles", "texture-shape"]
+    store = store or f"{Path(Location.of(source).path()).name or 'images'}.cbir"
+    if settings["scheduler"] is None and settings["workers"] is None:
+        settings["workers"] = min(cores(), 4) if source == "cbir-sample" else cores()
+    summary = _start("pipeline", True, source, store, **_pipeline_settings(settings))
+    if as_json:
+        return print_json(summary)
+    _print_index(summary["index"], store)
+    if summary["evaluation"]:
+        say()
+        _print_evaluation(summary["evaluation"])
+        say()
+        say(f"Report: {summary['report']}")
+    quoted, first = (
+        shlex.quote(str(Location(store))),
+        cbir_tasks.open_store(store).contents.paths[0],
+    )
+    click.echo("\nNext:")
+    say(f"  cbir query {quoted} --id {shlex.quote(first.as_py())}")
+    say(f"  cbir serve {quoted}")
+    if not summary["evaluation"]:
+        say(f"  cbir evaluate {quoted} --labels labels.csv --out cbir-report")
+    elif source == "cbir-sample":
+        say("  cbir run YOUR_FOLDER")
+    return None
+
+
+@command()
+@click.argument("source")
+@options.together(options.store, options.recipes)
+@many("--drop-recipe", "drop_recipes", metavar="R", help="Take a recipe out of the store.")
+@options.indexing
+@flag("--retry-skipped", help="Try again the files that were skipped, though unchanged.")
+@flag("--dry-run", help="Show what would be read and removed, and change nothing.")
+@click.option("--partition-size", type=click.IntRange(1), metavar="N", help="Files in one task.")
+@options.together(options.cluster, options.prefect, options.as_json)
+def index(source: str, store: str, prefect: bool, as_json: bool, **settings: Any) -> None:
+    """Make or update STORE from the images in SOURCE.
+
+    Both are folders or URLs. Only what changed is read. --recipe adds to the store's recipes; a
+    new store gets `standard` if none is given.
+
+    \b
+    Examples:
+      cbir index ~/Pictures pictures.cbir --exclude Screenshots
+      cbir index s3://photos/2026 's3://indexes/photos?profile=writer' --recipe neural
+    """
+    from cbir_tasks.indexing.job import IncompleteError
+
+    try:
+        summary = _start("index", prefect, source, store, **settings)
+    except IncompleteError as error:
+        print_json(error.summary) if as_json else _print_index(error.summary, store)
+        raise
+    if as_json:
+        print_json(summary)
+    elif settings["dry_run"]:
+        _print_plan(summary)
+    else:
+        _print_index(summary, store)
+
+
+@command()
+@options.together(options.store, options.labels, options.recipes, options.measuring)
+@click.option("--out", metavar="DIR", help="Write the report and its tables here.")
+@click.option("--queries", metavar="STORE", help="Take the queries from this other store.")
+@click.option("--query-labels", metavar="folder|wang|FILE", help="Labels for that store.")
+@flag("--trec", help="Also write TREC run files and qrels.")
+@click.option(
+    "--trec-depth",
+    type=click.IntRange(1),
+    default=1000,
+    show_default=True,
+    metavar="N",
+    help="Results for each query in a run file.",
+)
+@options.together(options.snapshot, options.cluster, options.prefect, options.as_json)
+def evaluate(
+    store: str, trec: bool, trec_depth: int, prefect: bool, as_json: bool, **settings: Any
+) -> None:
+    """Measure retrieval exactly, over all pairs of images.
+
+    Each image is a query, left out of its own results. Without --recipe, all of the store's
+    recipes are compared. An interrupted evaluation goes on where it stopped.
+
+    \b
+    Examples:
+      cbir evaluate photos.cbir --out report
+      cbir evaluate birds.cbir --labels species.csv --measure mAP --measure R@100
+    """
+    rows = list(_start("evaluate", prefect, store, trec=trec_depth if trec else 0, **settings))
+    if as_json:
+        print_json(rows)
+        return
+    _print_evaluation(rows)
+    if settings["out"]:
+        from cbir_tasks.locations import Location
+
+        say(f"Report: {Location.of(settings['out']).child('report.html')}")
+
+
+@command()
+@click.argument("corel_folder")
+@click.option(
+    "--out", default="cbir-reproduction", show_default=True, metavar="DIR", help="For the report."
+)
+@options.together(options.cluster, options.prefect, options.as_json)
+def reproduce(corel_folder: str, prefect: bool, as_json: bool, **settings: Any) -> None:
+    """Measure both papers' tables, and judge their claims.
+
+    COREL_FOLDER holds Corel-1000, flat (0.jpg to 999.jpg) or in class folders.
+
+    \b
+    Example:
+      cbir reproduce corel1k --out papers
+    """
+    from cbir_tasks.reports.reproduction import verdict_table
+
+    summary = _start("reproduce", prefect, corel_folder, **settings)
+    if as_json:
+        print_json(summary)
+    else:
+        print_table(verdict_table(summary["verdicts"]).to_pylist())
+        say(f"Report: {summary['report']}")
+
+
+@command()
+@click.argument("source")
+@options.store
+@click.option("--cron", metavar="'M H D M W'", help="When to run, such as '0 2 * * *'.")
+@click.option("--every", metavar="INTERVAL", help="Or how often, such as 30m, 6h or 1d.")
+@click.option("--timezone", metavar="ZONE", help="For --cron.  [default: this machine's]")
+@options.together(options.recipes, options.indexing, options.keep_days)
+@flag("--evaluate", help="Evaluate after indexing. --labels, --floor and --out imply it.")
+@many("--floor", "floors", metavar="MEASURE=VALUE", help="Fail a run that measures less.")
+@click.option("--out", metavar="DIR", help="Keep the latest report here.")
+@options.together(options.labels, options.measuring, options.cluster)
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    default=4200,
+    show_default=True,
+    help="For the Prefect server, if it starts one.",
+)
+def schedule(
+    source: str,
+    store: str,
+    cron: str | None,
+    every: str | None,
+    timezone: str | None,
+    port: int,
+    **settings: Any,
+) -> None:
+    """Keep STORE up to date on a schedule, until stopped.
+
+    With no Prefect API configured, it runs a server of its own on loopback. Runs never overlap,
+    and compact the store as they go.
+
+    \b
+    Examples:
+      cbir schedule /mnt/photos photos.cbir --cron '0 2 * * *'
+      cbir schedule s3://photos s3://indexes/photos --every 6h --floor mAP=0.6
+    """
+    if (cron is None) == (every is None):
+        raise click.UsageError("Give either --cron or --every.")
+    interval = _interval(every) if every is not None else None
+    try:
+        floors = {
+            name: float(value) for name, value in (f.split("=") for f in settings.pop("floors"))
+        }
+    except ValueError:
+        raise click.UsageError("Write a floor as MEASURE=VALUE, such as mAP=0.6.") from None
+    from ..definitions import checked_floors
+    from ..scheduling import preflight, serve_schedule
+
+    wanted = bool(settings.pop("evaluate") or floors or settings["labels"] or settings["out"])
+    parameters = {"source": source, "store": store, "keep_days": settings.pop("keep_days")}
+    parameters |= {
+        "evaluate": wanted,
+        "floors": checked_floors(floors),
+        **_pipeline_settings(settings),
+    }
+    serve_schedule(
+        preflight(parameters), cron=cron, every=interval, timezone=timezone, port=port, tell=tell
+    )
+
+
+def _pipeline_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    own = {
+        name: settings.pop(name) for name in ("recipes", "labels", "out", "scheduler", "workers")
+    }
+    measuring = {name: settings.pop(name) for name in options.MEASURING}
+    return own | {"evaluate_options": measuring, "index_options": settings}
+
+
+def _interval(text: str) -> timedelta:
+    units = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+    found = re.fullmatch(r"\s*(\d{1,6}(?:\.\d+)?)\s*([a-z]+)\s*", text.lower())
+    unit = found and units.get(found[2][0])
+    if (
+        not found
+        or not unit
+        or not float(found[1])
+        or not unit.startswith(found[2].rstrip("s") or "s")
+    ):
+        raise click.UsageError(
+            f"Write --every with a unit, such as 90s, 30m, 6h or 1d, not {text!r}."
+        )
+    return timedelta(**{unit: float(found[1])})
+
+
+def _print_index(summary: dict[str, Any], store: str) -> None:
+    from cbir_tasks.locations import redact
+
+    counts = ", ".join(f"{summary[name]:,} {name}" for name in _COUNTS if summary[name])
+    say(
+        f"Snapshot {summary['snapshot']} has {summary['images']:,} images: {counts or 'no change'}."
+    )
+    if summary["skipped"]:
+        say(f"See why: cbir info {shlex.quote(redact(store))} --skipped")
+
+
+def _print_plan(plan: dict[str, Any]) -> None:
+    say(f"Listed {plan['listed']:,} files. Nothing was changed.")
+    say(f"To read: {plan['to_read']:,}, of them {plan['new_paths']:,} at new paths")
+    for path in plan["read_examples"]:
+        say(f"  {path}")
+    say(f"Gone: {plan['vanished_paths']:,}, of which {plan['surely_removed']:,} cannot have moved")
+    for path in plan["vanished_examples"]:
+        say(f"  {path}")
+    say(f"New descriptors: {', '.join(plan['new_descriptors']) or 'none'}")
+
+
+def _print_evaluation(rows: list[dict[str, Any]]) -> None:
+    print_table(rows, [name for name in rows[0] if name not in ("classes", "class_mean", "ci95")])
+
+
+COMMANDS = [run, index, evaluate, reproduce, schedule]

@@ -1,0 +1,111 @@
+"""What several commands share: their options, and how they start."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _WithoutPandas:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+class Command(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        # pyarrow imports pandas, if it is installed, the first time that it sees a Python value.
+        # That takes longer than most commands do, so it is shown one with pandas out of sight.
+        if "pandas" not in sys.modules:
+            import pyarrow
+
+            sys.meta_path.insert(0, finder := _WithoutPandas())
+            pyarrow.array([])
+            sys.meta_path.remove(finder)
+        return super().invoke(ctx)
+
+
+def command(name: str | None = None) -> Callable[[Callable[..., Any]], click.Command]:
+    return click.command(name, cls=Command)
+
+
+def together(*options: Any) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+def flag(*names: str, help: str) -> Callable[[Function], Function]:
+    return click.option(*names, is_flag=True, help=help)
+
+
+def many(*names: str, metavar: str, help: str) -> Callable[[Function], Function]:
+    return click.option(*names, multiple=True, metavar=metavar, help=f"{help} May be repeated.")
+
+
+store: Any = click.argument("store")
+as_json: Any = flag("--json", "as_json", help="Print one JSON value, and nothing else.")
+as_csv: Any = flag("--csv", "as_csv", help="Print CSV.")
+snapshot: Any = click.option(
+    "--snapshot", type=int, metavar="N", help="Use this snapshot, not the latest."
+)
+recipe: Any = click.option("--recipe", metavar="R", help="A recipe's name or TOML file.")
+recipes: Any = many("--recipe", "recipes", metavar="R", help="A recipe's name or TOML file.")
+rerank: Any = flag("--rerank", help="Re-order by diffusion over the neighbor graph.")
+prefect: Any = flag("--prefect", help="Run as a Prefect flow, also when no API is configured.")
+keep_days: Any = click.option(
+    "--keep-days",
+    type=click.FloatRange(0),
+    default=30,
+    show_default=True,
+    metavar="DAYS",
+    help="Expire a snapshot this long after the next one replaced it.",
+)
+cluster: Any = together(
+    click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler, or its scheduler file."),
+    click.option(
+        "--workers",
+        type=click.IntRange(0),
+        metavar="N",
+        help="Start this many local workers; with 0, use threads. By default, as the job needs.",
+    ),
+)
+indexing: Any = together(
+    many("--include", metavar="GLOB", help="Index only files that match."),
+    many("--exclude", metavar="GLOB", help="Leave out files and folders that match."),
+    flag("--rehash", help="Read every file, to catch edits that kept size and time."),
+    flag("--relocate", help="Accept a SOURCE other than the store's."),
+    flag("--allow-removals", help="Accept an empty source, or losing over half the images."),
+    click.option(
+        "--max-failed-reads",
+        type=click.IntRange(0),
+        metavar="N",
+        help="Fail if more files than this cannot be read.  [default: 5, or 1%]",
+    ),
+    click.option(
+        "--image-timeout",
+        type=click.FloatRange(0, min_open=True),
+        metavar="SECONDS",
+        help="Count a worker as hung after this long on one image.  [default: 120]",
+    ),
+)
+labels: Any = click.option(
+    "--labels", metavar="folder|wang|FILE", help="What is relevant to a query.  [default: folder]"
+)
+measuring: Any = together(
+    many("--measure", "measures", metavar="NAME", help="Such as mAP, P@10 or nDCG@20."),
+    rerank,
+    click.option(
+        "--sample", type=click.IntRange(1), metavar="N", help="Use a sample of N queries."
+    ),
+    click.option(
+        "--seed", type=click.IntRange(0), metavar="N", help="The sample's seed.  [default: 0]"
+    ),
+)
+MEASURING = ("measures", "rerank", "sample", "seed")

@@ -1,0 +1,96 @@
+"""A job's stages as Prefect task runs, with progress, logs and retries."""
+
+import errno
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from prefect import Flow, get_run_logger, task
+from prefect.artifacts import create_progress_artifact, update_progress_artifact
+from prefect.cache_policies import NO_CACHE
+
+from cbir_tasks.locations import redact
+from cbir_tasks.progress import Monitor
+
+from .settings import private_defaults
+
+Result = TypeVar("Result")
+
+console: ContextVar[Monitor | None] = ContextVar("console", default=None)
+"""The command line's monitor, which hears of a flow's progress too."""
+
+_PASSING = {errno.EIO, errno.EBUSY, errno.EAGAIN, errno.ESTALE, errno.EREMOTE, errno.EHOSTUNREACH}
+
+
+class PrivateFlow(Flow[..., Any]):
+    """A flow that sends no analytics by default, and leaves no credential in Prefect's database."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with private_defaults():
+            return super().__call__(*args, **kwargs)
+
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        # Prefect would store an object's attributes, and a client's include its keys.
+        return {name: _plain(value) for name, value in parameters.items()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value if value is None or isinstance(value, int | float) else redact(str(value))
+
+
+class FlowMonitor(Monitor):
+    def __init__(self) -> None:
+        self._console = console.get()
+
+    def stage(self, name: str, work: Callable[[], Result]) -> Result:
+        # Results stay in this list: Prefect would walk, and perhaps persist, what a task returns.
+        results = []
+
+        @task(
+            name=name,
+            task_run_name=name.replace("{", "{{").replace("}", "}}"),
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            retries=2,
+            retry_delay_seconds=[2, 20],
+            retry_condition_fn=_is_passing,
+        )
+        def run() -> None:
+            results.append(work())
+
+        run()
+        return results[-1]
+
+    @contextmanager
+    def progress(self, name: str, total: int) -> Iterator[Callable[[int], None]]:
+        artifact: Any = create_progress_artifact(0, description=f"{name}: {total:,}")
+        done, shown = 0, time.monotonic()
+        with (self._console or Monitor()).progress(name, total) as draw:
+
+            def advance(amount: int) -> None:
+                nonlocal done, shown
+                draw(amount)
+                done += amount
+                if done >= total or time.monotonic() > shown + 3:
+                    update_progress_artifact(artifact, 100 * done / total)
+                    shown = time.monotonic()
+
+            yield advance
+
+    def note(self, text: str) -> None:
+        get_run_logger().warning(text)
+        if self._console:
+            self._console.note(text)
+
+
+def _is_passing(_task: Any, _run: Any, state: Any) -> bool:
+    fault = state.data
+    return isinstance(fault, ConnectionError | TimeoutError) or (
+        isinstance(fault, OSError) and fault.errno in _PASSING
+    )
