@@ -1,0 +1,100 @@
+"""What a request may hold, within limits, and what an answer holds."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+MAX_UPLOAD_BYTES = 32 * 1024**2
+MAX_UPLOAD_PIXELS = 64_000_000
+MAX_RESULTS = 1000
+MAX_EXAMPLES = 32
+MAX_FILTERS = 8
+
+StoredPath = Annotated[str, StringConstraints(max_length=2048)]
+Pattern = Annotated[str, StringConstraints(max_length=200)]
+
+
+class Filters(BaseModel):
+    # A misspelled filter must not pass for no filter.
+    model_config = ConfigDict(extra="forbid")
+
+    folder: list[StoredPath] = Field([], max_length=MAX_FILTERS, description="In any of these")
+    glob: list[Pattern] = Field([], max_length=MAX_FILTERS, description="Matching any of these")
+    where: list[Pattern] = Field(
+        [], max_length=MAX_FILTERS, description="Meeting all of these, such as `size > 2MB`"
+    )
+
+
+class Browse(Filters):
+    offset: int = Field(0, ge=0, le=2**40)
+    limit: int = Field(60, ge=1, le=MAX_RESULTS)
+
+
+class Search(Filters):
+    id: list[StoredPath] = Field([], max_length=MAX_EXAMPLES, description="Stored examples")
+    unlike_id: list[StoredPath] = Field([], max_length=MAX_EXAMPLES, description="Negative ones")
+    k: int = Field(10, ge=1, le=MAX_RESULTS)
+    recipe: Pattern | None = Field(None, description="One of the store's; by default its first")
+    rerank: bool = False
+    crop: Pattern | None = Field(
+        None, description="Of the first example: left,top,right,bottom as fractions"
+    )
+    max_distance: float | None = Field(None, ge=0, allow_inf_nan=False)
+
+
+class RecipeInfo(BaseModel):
+    name: str
+    description: str
+    imported: bool
+
+
+class Info(BaseModel):
+    snapshot: int
+    images: int
+    recipes: list[RecipeInfo]
+    columns: list[str]
+    max_upload_bytes: int = MAX_UPLOAD_BYTES
+    max_results: int = MAX_RESULTS
+    max_examples: int = MAX_EXAMPLES
+
+
+class Item(BaseModel):
+    path: str
+    width: int | None
+    height: int | None
+    size: int | None
+    thumbnail: str = Field(description="A URL relative to the server's root")
+
+
+class Listing(BaseModel):
+    snapshot: int
+    total: int
+    offset: int
+    images: list[Item]
+
+
+class Folder(BaseModel):
+    path: str
+    images: int
+
+
+class Folders(BaseModel):
+    snapshot: int
+    total: int
+    folders: list[Folder]
+
+
+class Hit(Item):
+    rank: int
+    distance: float
+    score: float | None = Field(None, description="Set by re-ranking; higher is nearer")
+
+
+class Results(BaseModel):
+    snapshot: int
+    recipe: str
+    results: list[Hit]
+
+
+class Failure(BaseModel):
+    error: str

@@ -1,0 +1,96 @@
+// Everything around the grid: the query, its marks, the recipe and the filters.
+
+import { request, thumbnailOf } from "./api.js";
+import { cropper } from "./crop.js";
+import { $, chip, count, element, mark } from "./parts.js";
+import { NO_QUERY, filtersOf, isSearch, readState, uploads } from "./state.js";
+
+const FILTER_NAMES = { folder: "In ", glob: "Named ", where: "" };
+const without = (list, value) => list.filter((each) => each !== value);
+
+/** Wire up the controls to `go(changes)`. Returns the function that makes them show a state. */
+export function controls(go) {
+  const form = $("filters");
+  const showCrop = cropper(
+    { frame: $("frame"), outline: $("box"), button: $("crop"), help: $("crop-keys") },
+    (crop) => go({ crop }));
+
+  $("uncrop").onclick = () => go({ crop: "" });
+  $("close").onclick = () => go(NO_QUERY, { top: true });
+  $("recipe").onchange = (event) => go({ recipe: event.target.value });
+  $("rerank").onchange = (event) => go({ rerank: event.target.checked ? "true" : "" });
+  $("show-filters").onclick = (event) => {
+    form.hidden = !form.hidden;
+    event.target.ariaExpanded = !form.hidden;
+    if (!form.hidden) form.elements.folder.focus();
+  };
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    const current = readState();
+    const filters = Object.keys(FILTER_NAMES).map((name) => {
+      const text = form.elements[name].value;
+      // A folder chosen by a click may itself hold a semicolon.
+      const untouched = text === current[name].join("; ");
+      return [name, untouched ? current[name] : text.split(";").map((each) => each.trim())];
+    });
+    go({ ...Object.fromEntries(filters), page: "" });
+  };
+
+  function showQuery(state) {
+    const upload = uploads.get(state.upload);
+    const good = state.upload ? state.id : state.id.slice(1);
+    $("example-name").textContent = state.upload ? (upload?.file.name ?? "") : state.id[0];
+    showExample(state.upload ? upload?.url : thumbnailOf(state.id[0], 768), upload);
+    showCrop(state.crop);
+    $("uncrop").hidden = !state.crop;
+    for (const [id, field, paths] of [["good", "id", good], ["bad", "unlike_id", state.unlike_id]]) {
+      const unmark = (path) => go({ [field]: without(state[field], path) });
+      $(id).hidden = !paths.length;
+      $(id).lastChild.replaceChildren(...paths.map((path) => mark(path, () => unmark(path))));
+    }
+  }
+
+  function showFilters(state) {
+    const chips = Object.entries(filtersOf(state)).flatMap(([name, values]) => {
+      form.elements[name].value = values.join("; ");
+      return values.map((value) => chip(FILTER_NAMES[name] + value, "×", `Remove the filter ${value}`,
+        () => go({ [name]: without(values, value), page: "" })));
+    });
+    $("active").replaceChildren(...chips);
+  }
+
+  return (state, info) => {
+    $("summary").textContent = `${count(info.images, "image")} · snapshot ${info.snapshot}`;
+    $("columns").textContent =
+      `Separate several with semicolons. Compare with = != < <= > >= or ~ (contains): ${info.columns.join(", ")}.`;
+    $("recipe").replaceChildren(...info.recipes.map(({ name, description }) =>
+      element("option", { value: name, title: description }, name)));
+    $("recipe").value = state.recipe || info.recipes[0].name;
+    $("rerank").checked = state.rerank === "true";
+    $("query").hidden = $("method").hidden = !isSearch(state);
+    showFilters(state);
+    if (isSearch(state)) showQuery(state);
+  };
+}
+
+function showExample(url, upload) {
+  const image = $("example");
+  const shown = (visible) => {
+    $("frame").hidden = $("crop").disabled = !visible;
+    $("no-example").hidden = visible;
+  };
+  image.onload = () => shown(true);
+  image.onerror = async () => {
+    shown(false);
+    if (!upload || upload.converted) return;
+    // The server reads formats that browsers do not, such as HEIC and TIFF.
+    upload.converted = true;
+    const response = await request("preview", {}, { body: upload.file }).catch(() => null);
+    if (!response) return;
+    URL.revokeObjectURL(upload.url);
+    upload.url = URL.createObjectURL(await response.blob());
+    if (image.src === url) image.src = upload.url;
+  };
+  if (url) image.src = url;
+  else shown(false);
+}
