@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,14 +16,23 @@ from .errors import CbirError, unknown
 
 Place = str | os.PathLike[str]
 
-_PASSWORD = re.compile(r"(?<=://)([^/:@\s]*):[^/\s]*@")
-_QUERY = re.compile(r"(\b(?!s3a?:)[a-z][\w+]*://[^\s?]*)\?[^\s'\"]*")
-_S3_OPTIONS = {"profile": "profile", "endpoint": "endpoint_url", "anon": "anon"}
+_PASSWORD = re.compile(r"(?<=://)([^/:@\s]*):(?!\d+&)[^/\s]*@")
+_QUERY = re.compile(r"\b([a-z][\w+]*)(://(?:(?!::)[^\s?])*)\?([^\s'\"]*)")
+_S3 = ("s3://", "s3a://")
+_S3_OPTIONS = ("profile", "endpoint", "anon")
+_NO_BUCKET = "bucket does not exist"
+_CODES: dict[type, int] = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}
 
 
 def redact(text: str) -> str:
     """The text without the passwords and signed queries of any URLs in it."""
-    return _QUERY.sub(r"\1", _PASSWORD.sub(r"\1@", text))
+
+    def public(url: re.Match[str]) -> str:
+        parts = url[3].split("&") if f"{url[1]}://" in _S3 else []
+        query = "&".join(part for part in parts if part.partition("=")[0] in _S3_OPTIONS)
+        return url[1] + url[2] + (query and f"?{query}")
+
+    return _QUERY.sub(public, _PASSWORD.sub(r"\1@", text))
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,7 +67,7 @@ class Location:
 
     @property
     def is_s3(self) -> bool:
-        return self.url.startswith(("s3://", "s3a://"))
+        return self.url.startswith(_S3)
 
     @property
     def fs(self) -> Any:
@@ -86,21 +96,29 @@ class Location:
 
     @contextmanager
     def faults(self) -> Iterator[None]:
-        """Turn whatever a remote file system raises into an OSError."""
+        """Turn whatever a remote file system raises into an OSError that names the place."""
         try:
             yield
-        except (OSError, CbirError, MemoryError):
+        except (CbirError, MemoryError):
             raise
         except Exception as error:
-            lacking = re.search("Credential|Profile|Token", type(error).__name__)
-            code = errno.EACCES if lacking else errno.EIO
-            raise OSError(code, redact(str(error) or type(error).__name__), str(self)) from error
+            if isinstance(error, OSError):
+                kind = next(k for k in type(error).__mro__ if k.__module__ == "builtins")
+                fault = kind(error.errno or _CODES.get(kind, 0), why(error), str(self))
+            else:
+                lacking = re.search("Credential|Profile|Token", type(error).__name__)
+                absent = isinstance(error, KeyError)  # Archives say it that way.
+                code = errno.EACCES if lacking else errno.ENOENT if absent else errno.EIO
+                fault = OSError(code, redact(str(error) or type(error).__name__), str(self))
+            # Tracebacks reach logs, so the cause is left off where it may quote a secret.
+            public = str(self) == self.url and redact(str(error)) == str(error)
+            raise fault from (error if public else None)
 
 
 def why(error: OSError) -> str:
     """The cause of an I/O fault in a few words."""
     if isinstance(error, FileNotFoundError):
-        return "no such file or folder"
+        return _NO_BUCKET if _NO_BUCKET in str(error) else "no such file or folder"
     return redact(error.strerror or str(error) or type(error).__name__).rstrip(".")
 
 
@@ -109,20 +127,50 @@ def _open(url: str) -> tuple[Any, str]:
     import fsspec
 
     options: dict[str, Any] = {}
-    if url.startswith(("s3://", "s3a://")):
-        url, _, query = url.partition("?")
-        if "@" in url.split("/")[2]:
+    # In a chain such as zip://::s3://bucket/photos.zip, the last link holds the bytes.
+    if (last := url.rpartition("::")[2]).startswith(_S3) or url.startswith(_S3):
+        if "@" in (url if url.startswith(_S3) else last).partition("?")[0].split("/")[2]:
             raise CbirError("Give S3 keys in AWS_ACCESS_KEY_ID and its kin, not in the URL.")
-        options = {"use_listings_cache": False, "config_kwargs": {"max_pool_connections": 64}}
-        for key, value in parse_qsl(query):
-            if key not in _S3_OPTIONS:
-                raise unknown("S3 option", key, _S3_OPTIONS)
-            options[_S3_OPTIONS[key]] = value.lower() in ("1", "true") if key == "anon" else value
+        url, _, query = url.partition("?")
+        options = _s3_options(query)
+        if not url.startswith(_S3):
+            options = {last.partition(":")[0]: options | {"skip_instance_cache": True}}
     try:
         fs, root = fsspec.core.url_to_fs(url, skip_instance_cache=True, **options)
-    except (ImportError, ValueError, OSError) as error:
-        raise CbirError(redact(f"Cannot open {url}: {error}")) from None
+    except Exception as error:  # Each file system has errors of its own.
+        cause = why(error) if isinstance(error, OSError) else str(error).partition("\n")[0]
+        raise CbirError(f"Cannot open {redact(url)}: {redact(cause)}") from None
     return fs, root
+
+
+def _s3_options(query: str) -> dict[str, Any]:
+    from aiobotocore.session import AioSession
+
+    given = dict(parse_qsl(query, keep_blank_values=True))
+    for name in given.keys() - _S3_OPTIONS:
+        raise unknown("S3 option", name, _S3_OPTIONS)
+    endpoint = given.get("endpoint")
+    if endpoint is not None and not re.fullmatch(r"https?://[^@\s]+", endpoint):
+        raise CbirError("Write an S3 endpoint as http://HOST:PORT or https://HOST, without keys.")
+    session = AioSession(profile=given.get("profile") or None)
+    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_moment)
+    return {
+        "session": session,
+        "endpoint_url": endpoint,
+        "anon": given.get("anon", "").lower() in ("1", "true"),
+        "use_listings_cache": False,
+        "config_kwargs": {"max_pool_connections": 64},
+    }
+
+
+def _moment(text: str) -> Any:
+    """A time in an S3 response. botocore's general parser would be most of a listing's cost."""
+    try:
+        return datetime.fromisoformat(text)
+    except (TypeError, ValueError):
+        from botocore.utils import parse_timestamp
+
+        return parse_timestamp(text)
 
 
 def forget_connections() -> None:

@@ -1,7 +1,9 @@
-"""List a bucket in parallel ranges of keys."""
+"""List a bucket in parallel, by folders or by ranges of keys."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ..locations import Location
@@ -9,49 +11,72 @@ from .listing import File, is_image_name, nanoseconds
 from .names import to_text
 
 _PARALLEL = 16
+_MOST_FOLDERS = 256
+_DEEPEST = 4
+
+Keys = list[dict[str, Any]]
+Step = tuple[Keys, list[Callable[[], Any]]]
+"""The keys that one request found, and the requests that it leads to."""
 
 
 def walk_bucket(source: Location) -> Iterator[File]:
     """Every image key under the source. Any fault fails the whole listing."""
     bucket, _, folder = source.path().partition("/")
     root = f"{folder}/" if folder else ""
-
-    def page(**request: str) -> dict[str, Any]:
-        with source.faults():
-            return dict(source.fs.call_s3("list_objects_v2", Bucket=bucket, **request))
-
-    # Folder names cut the keys into ranges, each listed flat however deep its folders go.
-    cuts: list[str] = []
-    level = [root]
-    with ThreadPoolExecutor(_PARALLEL) as pool:
-        first = page(Prefix=root, Delimiter="/")
-        if not first.get("IsTruncated") and not first.get("CommonPrefixes"):
-            yield from _files(first.get("Contents", []), root)
-            return
-        answers = [first]
-        for _ in range(3):
-            level = [entry["Prefix"] for a in answers for entry in a.get("CommonPrefixes", [])]
-            cuts += level
-            if not 0 < len(level) < _PARALLEL // 4:
-                break
-            answers = list(pool.map(lambda prefix: page(Prefix=prefix, Delimiter="/"), level))
-        cuts = sorted(cuts)[:: -(-len(cuts) // 100) or 1]
-        running = {
-            pool.submit(page, Prefix=root, StartAfter=start): end
-            for start, end in zip(["", *cuts], [*cuts, None], strict=True)
-        }
+    pool = ThreadPoolExecutor(_PARALLEL)
+    try:
+        running = {pool.submit(_Lister(source, bucket).explore, root, 1, 0)}
         while running:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                end, answer = running.pop(future), future.result()
-                keys = answer.get("Contents", [])
-                inside = [entry for entry in keys if end is None or entry["Key"] <= end]
-                if answer.get("IsTruncated") and len(inside) == len(keys):
-                    token = answer["NextContinuationToken"]
-                    running[pool.submit(page, Prefix=root, ContinuationToken=token)] = end
-                yield from _files(inside, root)
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            for future in done:
+                keys, requests = future.result()
+                running.update(map(pool.submit, requests))
+                yield from _files(keys, root)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _files(entries: list[dict[str, Any]], root: str) -> Iterator[File]:
+@dataclass
+class _Lister:
+    source: Location
+    bucket: str
+
+    def explore(self, prefix: str, peers: int, depth: int) -> Step:
+        """Look one level down for ways to split. `peers` such prefixes are listed at once."""
+        if peers >= _PARALLEL // 2 or depth == _DEEPEST:
+            return self.scan(prefix, None)
+        page = self._page(Prefix=prefix, Delimiter="/")
+        keys = page.get("Contents", [])
+        folders = [entry["Prefix"] for entry in page.get("CommonPrefixes", [])]
+        if not page.get("IsTruncated") and len(folders) <= _MOST_FOLDERS:
+            peers *= len(folders)
+            return keys, [partial(self.explore, folder, peers, depth + 1) for folder in folders]
+        if keys and not folders:
+            return keys, [partial(self.scan, prefix, None, StartAfter=keys[-1]["Key"])]
+        # A request for each of many small folders would cost more than it saves. Ranges are
+        # few, since each reads up to a page past its end.
+        step = max(_MOST_FOLDERS // 4, len(folders) // _PARALLEL)
+        cuts = sorted(folders)[step::step]
+        starts = [{}, *({"StartAfter": cut} for cut in cuts)]
+        ranges = zip(starts, [*cuts, None], strict=True)
+        return [], [partial(self.scan, prefix, end, **start) for start, end in ranges]
+
+    def scan(self, prefix: str, end: str | None, **start: str) -> Step:
+        """A page of the keys up to `end`, however deep their folders go."""
+        page = self._page(Prefix=prefix, **start)
+        keys = page.get("Contents", [])
+        inside = [entry for entry in keys if end is None or entry["Key"] <= end]
+        if not page.get("IsTruncated") or len(inside) < len(keys):
+            return inside, []
+        token = page["NextContinuationToken"]
+        return inside, [partial(self.scan, prefix, end, ContinuationToken=token)]
+
+    def _page(self, **request: str) -> dict[str, Any]:
+        with self.source.faults():
+            return dict(self.source.fs.call_s3("list_objects_v2", Bucket=self.bucket, **request))
+
+
+def _files(entries: Keys, root: str) -> Iterator[File]:
     for entry in entries:
         if is_image_name(entry["Key"]):
             path = to_text(entry["Key"].removeprefix(root))
