@@ -1,0 +1,16 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t cbir:0.1.0 .
+FROM python:3.11.7-slim-bookworm
+
+WORKDIR /opt/cbir
+COPY pyproject.toml README.md deploy/constraints.txt deploy/prefect.yaml ./
+COPY cbir_tasks cbir_tasks
+COPY flows flows
+# hadolint ignore=DL3013
+RUN pip install --no-cache-dir --constraint constraints.txt . \
+    && rm -rf build cbir_tasks flows ./*.egg-info \
+    && useradd --create-home --uid 10001 cbir
+
+ENV DO_NOT_TRACK=1 PREFECT_SERVER_ANALYTICS_ENABLED=false PYTHONUNBUFFERED=1
+USER 10001
+WORKDIR /home/cbir
+CMD ["cbir", "--help"]
