@@ -1,5 +1,6 @@
 """List the image files of a source."""
 
+import errno
 import os
 import re
 import stat
@@ -108,8 +109,8 @@ def _walk(root: str, unwanted: re.Pattern[str], unlisted: dict[str, str]) -> Ite
                     if entry.is_symlink() and (fault := _broken(entry)):
                         if is_image_name(path):
                             yield to_text(path), None, None, None
-                        elif not unwanted.search(to_text(path)):  # Perhaps an absent mount.
-                            unlisted[to_text(path)] = why(fault)
+                        elif fault.errno != errno.ELOOP and not unwanted.search(to_text(path)):
+                            unlisted[to_text(path)] = why(fault)  # Perhaps an absent mount.
                     elif entry.is_dir():
                         if not unwanted.search(to_text(path)):
                             (links if entry.is_symlink() else folders).append(path + "/")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Sequence
 
 _RAW = re.compile(r"[\udc80-\udcff]|\\(?=x[0-9a-f]{2})")
@@ -28,10 +29,12 @@ def glob_regex(patterns: Sequence[str]) -> str:
     """A regular expression, for Python or Arrow, that finds the paths which any pattern matches.
 
     As in .gitignore, a pattern without a slash matches at any depth, and one that matches a
-    folder matches all that is in it. Case is ignored, and brackets also match themselves.
+    folder matches all that is in it. Case and the composition of accents are ignored, and
+    brackets also match themselves.
     """
     choices = []
-    for pattern in patterns:
+    forms = (unicodedata.normalize(form, p) for p in patterns for form in ("NFC", "NFD"))
+    for pattern in dict.fromkeys(map(to_text, forms)):
         anchored = "/" in pattern.rstrip("/")
         pieces = _WILDCARD.findall(pattern.removeprefix("./").strip("/"))
         choices.append(("^" if anchored else "(?:^|/)") + "".join(map(_translate, pieces)))

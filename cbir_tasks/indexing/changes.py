@@ -57,16 +57,19 @@ def vanished(plan: Plan) -> Array:
 
 
 def surely_removed(plan: Plan) -> int:
-    """How many vanished images cannot have moved, since no new path has their size."""
-    sizes = plan.files["size"].filter(plan.before < 0).drop_null()
-    return int(np.sum(~flags(pc.is_in(plan.old["size"].take(vanished(plan)), sizes))))
+    """How many vanished images cannot have moved, since no new image has their size."""
+    if not len(gone := vanished(plan)):
+        return 0
+    was_indexed = np.append(flags(plan.old["reason"].is_null()), False)
+    sizes = plan.files["size"].filter(~was_indexed[plan.before]).drop_null()
+    return int(np.sum(~flags(pc.is_in(plan.old["size"].take(gone), sizes))))
 
 
 def carry(plan: Plan, catalog: pa.Table, changes: Changes) -> pa.Table:
     """Let imported vectors and annotations follow their files. A change outdates only vectors."""
     for name in plan.imported:
         catalog = put(catalog, name, plan.old[name].take(nullable(changes.origin)))
-    rows = nullable(np.where(plan.before >= 0, plan.before, changes.origin))
+    rows = nullable(np.where(changes.origin >= 0, changes.origin, plan.before))
     for name in user_columns(plan.old.column_names):
         catalog = put(catalog, name, plan.old[name].take(rows))
     return catalog

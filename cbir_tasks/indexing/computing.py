@@ -1,6 +1,7 @@
 """Split pending files into partitions, run them, and find any file that kills a worker."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..errors import CbirError
 from ..store.commits import mark
 from ..store.files import new_name
 from ..store.receipts import Receipt, work_files
-from .partition import Done, Task, attempt_read, compute_partition, record_skip
+from .partition import Done, Task, attempt_read, compute_partition, record_skip, rehearse, running
 
 _SMALL_SECONDS = 8
 _PARTITION_FILES, _PARTITION_SECONDS = 512, 60
@@ -41,17 +42,30 @@ def compute(
         for feature in task.features:
             if feature.descriptor.workers and (most := feature.descriptor.workers()):
                 cluster.prefer(most)
-    task = replace(task, beacon=f"work/{new_name()}.{'here' if here else 'away'}")
-    task.store.write({task.beacon: b"running\n"})
-    try:
-        with cluster.monitor.progress("Indexing", len(pending)) as advance:
-            run = _Run(task, cluster, advance)
-            cuts = _cuts(seconds, cluster.width(), partition_size)
-            run.all((files.take(rows) for rows in np.split(pending, cuts)), here)
-    finally:
-        task.store.delete([task.beacon])
+    computed, cuts = Computed(), _cuts(seconds, cluster.width(), partition_size)
+    partitions: Iterable[pa.Table] = (files.take(rows) for rows in np.split(pending, cuts))
+    with cluster.monitor.progress("Indexing", len(pending)) as advance:
+        if here:  # What hangs here goes on to workers, which can be ended.
+            with _announced(task, "here") as announced:
+                partitions = _Run(announced, cluster, advance, computed).some(partitions, here=True)
+        if partitions:
+            with _announced(task, "away") as announced:
+                _Run(announced, cluster, advance, computed).all(partitions)
     task.store.delete(casualties)
-    return run.computed
+    return computed
+
+
+@contextmanager
+def _announced(task: Task, where: str) -> Iterator[Task]:
+    """The task with a beacon, which is in the store for as long as the run wants results."""
+    beacon = f"work/{new_name()}.{where}"
+    task.store.write({beacon: b"running\n"})
+    running.add(beacon)
+    try:
+        yield replace(task, beacon=beacon)
+    finally:
+        running.discard(beacon)
+        task.store.delete([beacon])
 
 
 def _cuts(seconds: Array, width: int, size: int | None) -> Array:
@@ -68,24 +82,23 @@ class _Run:
     task: Task
     cluster: Cluster
     advance: Callable[[int], None]
-    computed: Computed = field(default_factory=Computed)
+    computed: Computed
 
-    def all(self, partitions: Iterable[pa.Table], here: bool) -> None:
+    def all(self, partitions: Iterable[pa.Table]) -> None:
         suspects = []
-        while lost := self._some(partitions, here):
-            here = False
+        while lost := self.some(partitions):
             self._check_workers()
             suspects += [files for files in lost if len(files) == 1]
             partitions = [part for files in lost if len(files) > 1 for part in _split(files)]
         # Alone, with nothing else in flight, and time after time: not bad luck.
         for files in suspects:
-            if all(self._some([files], here=False) for _ in range(_DEATHS)):
+            if all(self.some([files]) for _ in range(_DEATHS)):
                 self._check_workers()
                 reason = f"crashed or hung a worker {_DEATHS} times in a row"
                 self.computed.receipts.append(record_skip(self.task, files, reason))
                 self.advance(1)
 
-    def _some(self, partitions: Iterable[pa.Table], here: bool) -> list[pa.Table]:
+    def some(self, partitions: Iterable[pa.Table], here: bool = False) -> list[pa.Table]:
         """Run partitions, and return those whose worker died."""
         lost = []
         for files, done in self.cluster.attempt(
@@ -103,9 +116,7 @@ class _Run:
 
     def _check_workers(self) -> None:
         """Fail if workers die with no image at all, since then no image is to blame."""
-        nothing = [pa.table({name: [] for name in ("path", "size", "modified", "etag")})]
-        for _, done in self.cluster.map(compute_partition, self.task, nothing, here=False):
-            self.task.store.delete([done.receipt.name])
+        list(self.cluster.map(rehearse, self.task, [None], here=False))
 
     def _check_sight(self, done: Done) -> None:
         """Fail if a worker could read none of its files, though the driver can."""

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from ..arrays import Array
 from ..cluster import Cluster
 from ..columns import flags
 from ..errors import CbirError, unknown
@@ -23,16 +23,17 @@ from ..recipes.loading import (
     pinned,
     preset_names,
 )
-from ..store.catalog import CATALOG, put, read_catalog, with_catalog
+from ..store.catalog import read_catalog, user_columns, with_catalog
 from ..store.commits import check_ours, commit, latest_manifest, mark, until_committed
 from ..store.files import open_files
-from ..store.manifest import Manifest, StoredFeature, StoredRecipe
+from ..store.manifest import Manifest, StoredRecipe
 from ..store.reading import Reader
 from ..store.receipts import Receipt, read_receipts, work_files
 from ..store.snapshot import stored_form
+from .adopting import fitting, pooled
 from .changes import carry, compare, surely_removed, vanished
 from .computing import Computed, compute
-from .partition import Task, check_shape, origin_of
+from .partition import Task, origin_of
 from .planning import Plan
 
 Summary = dict[str, Any]
@@ -60,9 +61,15 @@ class IndexOptions:
     """Accept an empty source, or the loss of more than half the images."""
     dry_run: bool = False
     max_failed_reads: int | None = None
-    """More than this fail the run. By default 5, or 1% of the files read if that is more."""
+    """More than this fail the run. By default 5 or 1% of the files read, whichever is more, but
+    no more than half the files listed."""
     image_timeout: float = 120
     partition_size: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("image_timeout", "partition_size"):
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise CbirError(f"{name} must be above 0, not {value}.")
 
 
 def run_index(source: Place, store: Place, options: IndexOptions, cluster: Cluster) -> Summary:
@@ -110,7 +117,7 @@ class _Job:
                 "If the images have moved there, add --relocate."
             )
 
-    def _plan(self, listing: Listing) -> tuple[Plan, Any]:
+    def _plan(self, listing: Listing) -> tuple[Plan, Array]:
         for folder, reason in list(listing.unlisted.items())[:10]:
             self.monitor.note(f"Cannot list {folder} ({reason}). Nothing under it is removed.")
         if not len(listing.files) and not (self.options.allow_removals and self.base.snapshot):
@@ -118,16 +125,20 @@ class _Job:
             raise CbirError(f"Found no images in {self.source}, so nothing was changed.{remedy}")
         self.stored = dict(self.base.features)
         self.adopted = read_receipts(self.files, work_files(self.files, ".parquet"))
-        trusted = [r.origin == origin_of(self.source) for r in self.adopted]
+        usable = fitting(self.adopted, self.base.features)
+        trusted = [r.origin == origin_of(self.source) for r in usable]
+        # A new decoder may read what the old refused, and a dropped feature may be what crashed.
+        had = {key for s in self.base.recipes if not s.imported for key in s.fingerprints}
+        outdated = self.base.decoder != DECODER_VERSION or not had <= self.features.keys()
         plan = Plan(
             listing,
             read_catalog(Reader(self.files), self.base),
-            self._rows(self.adopted, self.stored),
-            np.repeat(np.array(trusted, bool), [len(r.rows) for r in self.adopted]),
+            pooled(usable, self.features, self.stored),
+            np.repeat(np.array(trusted, bool), [len(r.rows) for r in usable]),
             list(self.features),
             [key for stored in self.recipes if stored.imported for key in stored.fingerprints],
             self.options.rehash,
-            self.options.retry_skipped or self.base.decoder != DECODER_VERSION,
+            self.options.retry_skipped or (outdated and self.base.snapshot > 0),
         )
         if not self.options.dry_run:
             self._check_loss(surely_removed(plan))
@@ -136,43 +147,26 @@ class _Job:
             del self.first_draft
         return plan, pending
 
-    def _rows(self, receipts: Sequence[Receipt], stored: dict[str, StoredFeature]) -> pa.Table:
-        """The receipts' rows, with their segments added to `stored` and addresses to match."""
-        tables = [receipt.rows.select(CATALOG.names) for receipt in receipts]
-        for key in self.features:
-            offers = [(n, r.features[key]) for n, r in enumerate(receipts) if key in r.features]
-            if not offers:
-                continue
-            feature = stored.get(key) or offers[0][1].model_copy(update={"segments": []})
-            for _, offer in offers:
-                check_shape(feature.descriptor, offer.shape, feature.shape)
-            have = {segment.name for segment in feature.segments}
-            offers = [(n, offer) for n, offer in offers if offer.segments[0].name not in have]
-            stored[key] = feature.extended([offer.segments[0] for _, offer in offers])
-            for (n, _), segment in zip(offers, stored[key].segments[len(have) :], strict=True):
-                tables[n] = put(tables[n], key, pc.add(receipts[n].rows[key], segment.first))
-        empty = pa.schema([*CATALOG, *((key, pa.int64()) for key in self.features)]).empty_table()
-        return pa.concat_tables([empty, *tables], promote_options="default")
-
-    def _compute(self, plan: Plan, pending: Any) -> Computed:
+    def _compute(self, plan: Plan, pending: Array) -> Computed:
         features, timeout = list(self.features.values()), self.options.image_timeout
         task = Task(self.source, self.files, features, *plan.known(pending), timeout)
         return compute(task, plan.files, pending, self.cluster, self.options.partition_size)
 
     def _commit(self, plan: Plan, attempted: int, receipts: list[Receipt]) -> Summary:
         stored = dict(self.stored)
-        draft = plan.draft(self._rows(receipts, stored)) if attempted else self.first_draft
+        fresh = pooled(receipts, self.features, stored)
+        draft = plan.draft(fresh) if attempted else self.first_draft
         changes = compare(plan, draft)
         self._check_loss(changes.lost)
         catalog = carry(plan, draft.catalog, changes)
         facts = {"source": str(self.source), "decoder": DECODER_VERSION, "recipes": self.recipes}
         manifest = self.base.model_copy(update=facts)
-        same_columns = set(catalog.column_names) == set(plan.old.column_names)
-        if not (same_columns and catalog.select(plan.old.column_names).equals(plan.old)):
+        if not _same_rows(catalog, plan.old):
             mark(self.files)
             manifest = manifest.model_copy(update={"features": stored})
             manifest = with_catalog(self.files, manifest, catalog)
-        if manifest != self.base:
+        # As JSON, since a recipe's tuples come back from a manifest as lists.
+        if manifest.model_dump_json() != self.base.model_dump_json():
             manifest = commit(self.files, manifest, "index")
         # Receipts with other features wait for the run that wants those.
         spent = [r for r in (*self.adopted, *receipts) if r.features.keys() <= self.features.keys()]
@@ -185,10 +179,10 @@ class _Job:
             "failed_reads": int(np.sum(draft.failed & plan.listed)),
             "unlisted_folders": len(plan.listing.unlisted),
         }
-        self._check_reads(summary, plan, attempted, receipts)
+        self._check_reads(summary, plan, attempted, fresh)
         return summary
 
-    def _preview(self, plan: Plan, pending: Any) -> Summary:
+    def _preview(self, plan: Plan, pending: Array) -> Summary:
         new = plan.before[pending] < 0
         return {
             "snapshot": self.base.snapshot,
@@ -214,14 +208,11 @@ class _Job:
                 "nothing was changed. If that is right, add --allow-removals."
             )
 
-    def _check_reads(
-        self, summary: Summary, plan: Plan, tried: int, receipts: list[Receipt]
-    ) -> None:
+    def _check_reads(self, summary: Summary, plan: Plan, tried: int, rows: pa.Table) -> None:
         failed, limit = summary["failed_reads"], self.options.max_failed_reads
         if limit is None:
             limit = min(max(5, tried // 100), max(1, len(plan.listing.files) // 2))
         if failed > limit:
-            rows = pa.concat_tables(r.rows.select(CATALOG.names) for r in receipts)
             first = rows.filter(flags(rows["retry"])).select(["path", "reason"]).slice(0, 1)
             path, reason = (column[0].as_py() for column in first.columns)
             error = IncompleteError(
@@ -233,14 +224,24 @@ class _Job:
             raise error
 
 
+def _same_rows(new: pa.Table, old: pa.Table) -> bool:
+    # Annotations only follow their rows, and may hold NaN, which equals nothing.
+    names = sorted(set(old.column_names) - set(user_columns(old.column_names)))
+    same_columns = set(new.column_names) == set(old.column_names)
+    return same_columns and bool(new.select(names).equals(old.select(names)))
+
+
 def _recipes(base: Manifest, options: IndexOptions) -> list[StoredRecipe]:
     """The store's recipes with the asked changes, under the fingerprints of today's code."""
     recipes = {stored.name: stored for stored in base.recipes}
     for name in options.drop_recipes:
-        if recipes.pop(name, None) is None:
-            raise unknown("recipe of the store", name, recipes)
+        if name not in (known := [stored.name for stored in base.recipes]):
+            raise unknown("recipe of the store", name, known)
+        recipes.pop(name, None)
     asked = list(options.recipes)
     if not asked and all(stored.imported for stored in recipes.values()):
+        if options.drop_recipes:
+            raise CbirError("That would leave no recipe to index with. Add one with --recipe.")
         asked = [DEFAULT_RECIPE]
     for wanted in asked:
         if isinstance(wanted, str) and wanted in recipes and wanted not in preset_names():

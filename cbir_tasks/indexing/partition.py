@@ -2,12 +2,11 @@
 
 import os
 import socket
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,7 @@ from ..cache import cached
 from ..cluster import WorkerDied, build
 from ..errors import BadImageError, CbirError
 from ..images.limits import DECODER_VERSION, too_large
-from ..images.names import to_name
+from ..images.names import to_name, to_text
 from ..locations import Location, why
 from ..prefetch import prefetch
 from ..recipes.model import Feature
@@ -27,13 +26,15 @@ from ..store.files import Files
 from ..store.manifest import StoredFeature
 from ..store.receipts import Receipt, write_receipt
 from ..store.segments import encode_segment
+from .watching import Watch
 
+Result = TypeVar("Result")
 Row = dict[str, Any]
 _PAUSES = (0.2, 1.0, None)
 
 
 def origin_of(source: Location) -> str:
-    return f"{DECODER_VERSION} {source}"
+    return f"{DECODER_VERSION} {to_text(str(source))}"
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,11 @@ class Task:
     """A file that the driver wrote, by which a worker knows that it sees the same store."""
     driver: tuple[str, int] = field(default_factory=lambda: (socket.gethostname(), os.getpid()))
 
+    @property
+    def batch(self) -> int:
+        """How many images are described at once."""
+        return max([1, *(feature.descriptor.batch for feature in self.features)])
+
 
 @dataclass(frozen=True)
 class Done:
@@ -61,21 +67,37 @@ class Done:
     host: str = field(default_factory=socket.gethostname)
 
 
-def compute_partition(task: Task, files: pa.Table) -> Done:
+running: set[str] = set()
+"""The beacons of the runs that this process drives. Its own threads stop when theirs is gone."""
+
+
+def compute_partition(task: Task, files: pa.Table) -> Done | WorkerDied:
     """Index these rows of a listing. It is safe to run twice."""
-    alone = task.driver != (socket.gethostname(), os.getpid())
-    if alone:
+    return _watched(task, lambda watch: _Work(task, files, watch).run())
+
+
+def rehearse(task: Task, _: object) -> WorkerDied | None:
+    """Describe a made-up picture, to learn whether workers die with no image to blame."""
+    from ..recipes.describing import describe
+
+    def work(watch: Watch) -> None:
+        with watch.limit(1), suppress(CbirError):
+            describe(_noise(), task.features)
+
+    return _watched(task, work)
+
+
+def _watched(task: Task, work: Callable[[Watch], Result]) -> Result | WorkerDied:
+    away = task.driver != (socket.gethostname(), os.getpid())
+    if away:
         _check_store(task)
-    warm_up(task.features, single_thread=alone)
-    work = _Work(task, files)
-    outcome: Future[Done] = Future()
-    threading.Thread(target=_settle, args=(outcome, work.run), daemon=True).start()
-    while not wait([outcome], min(task.timeout, 1)).done:
-        if time.monotonic() > work.deadline:
-            if alone:  # A thread cannot be stopped. Dask starts another worker.
-                os._exit(1)
-            raise WorkerDied
-    return outcome.result()
+    warm_up(task.features, single_thread=away)
+    watch = Watch(task.timeout, expendable=away)
+    return watch.run(lambda: work(watch), task.batch, lambda: away or task.beacon in running)
+
+
+def _noise() -> Array:
+    return np.random.default_rng(0).integers(0, 256, (256, 384, 3), np.uint8)
 
 
 def record_skip(task: Task, files: pa.Table, reason: str) -> Receipt:
@@ -93,7 +115,7 @@ def warm_up(features: Sequence[Feature], *, single_thread: bool) -> None:
     if single_thread:
         cv2.setNumThreads(0)
     if cold := [feature for feature in features if feature.fingerprint not in _warm]:
-        pixels = np.random.default_rng(0).integers(0, 256, (256, 384, 3), np.uint8)
+        pixels = _noise()
         key = xxhash.xxh3_64_hexdigest(repr([build(), *(f.fingerprint for f in cold)]).encode())
         compiled = [feature for feature in cold if isinstance(feature.descriptor.target, str)]
         cached(f"kernels-{key}", lambda _: describe(pixels, compiled))
@@ -105,18 +127,17 @@ _warm: set[str] = set()
 
 
 class _Work:
-    def __init__(self, task: Task, files: pa.Table) -> None:
-        self.task, self.files = task, files
+    def __init__(self, task: Task, files: pa.Table, watch: Watch) -> None:
+        self.task, self.files, self.watch = task, files, watch
         self.paths: list[str] = files["path"].to_pylist()
         self.rows: list[Row] = [{} for _ in self.paths]
         self.values: dict[str, list[Array]] = {f.fingerprint: [] for f in task.features}
-        self.deadline = float("inf")
 
     def run(self) -> Done:
         from ..descriptors.tile import Tile
         from ..images.decoding import decode
 
-        batch = max(1, *(feature.descriptor.batch for feature in self.task.features))
+        batch = self.task.batch
         waiting: list[tuple[int, Tile, Sequence[Feature]]] = []
         decoded: set[bytes] = set()
         for number, data in self._contents():
@@ -124,9 +145,9 @@ class _Work:
             lacking = self._lacking(row["content"])
             if not lacking or row["content"] in decoded:
                 continue
-            self.deadline = time.monotonic() + self.task.timeout
             try:
-                pixels, row["width"], row["height"] = decode(data)
+                with self.watch.limit(1):
+                    pixels, row["width"], row["height"] = decode(data)
             except BadImageError as error:
                 self.rows[number] = {"reason": str(error)}
             except MemoryError:
@@ -136,7 +157,6 @@ class _Work:
                 waiting.append((number, Tile(pixels), lacking))
                 if len(waiting) == batch:
                     self._describe(waiting)
-            self.deadline = float("inf")
         self._describe(waiting)
         return Done(self._write(), len(decoded))
 
@@ -187,7 +207,6 @@ class _Work:
     def _describe(self, waiting: list[tuple[int, Any, Sequence[Feature]]]) -> None:
         from ..recipes.describing import describe_many
 
-        self.deadline = time.monotonic() + self.task.timeout * max(len(waiting), 1)
         for feature in self.task.features:
             chosen = [
                 (n, image) for n, image, lacking in waiting if any(f is feature for f in lacking)
@@ -195,7 +214,8 @@ class _Work:
             if not chosen:
                 continue
             try:
-                results = describe_many([image for _, image in chosen], feature)
+                with self.watch.limit(len(chosen)):
+                    results = describe_many([image for _, image in chosen], feature)
             except CbirError as error:
                 raise CbirError(f"{error} The image was {self.paths[chosen[0][0]]}.") from error
             values = self.values[feature.fingerprint]
@@ -204,7 +224,6 @@ class _Work:
                 self.rows[number][feature.fingerprint] = len(values)
                 values.append(result)
         waiting.clear()
-        self.deadline = float("inf")
 
     def _write(self) -> Receipt:
         stored, contents = {}, {}
@@ -247,13 +266,6 @@ def _table(files: pa.Table, rows: list[Row], fingerprints: list[str]) -> pa.Tabl
             column, pa.array([r.get(column.name) for r in rows], column.type)
         )
     return files
-
-
-def _settle(future: Future[Done], work: Callable[[], Done]) -> None:
-    try:
-        future.set_result(work())
-    except BaseException as error:
-        future.set_exception(error)
 
 
 def _check_store(task: Task) -> None:

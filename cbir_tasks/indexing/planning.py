@@ -60,6 +60,10 @@ class Plan:
                 chosen = np.where(self._same_stamp(pool, rows) & ~doubted[rows], rows, chosen)
         read = positions(self.files["path"], fresh["path"])
         chosen = np.where(read >= 0, read + len(pool) - len(fresh), chosen)
+        if self.rehash and len(fresh):  # A confirmed row stays as it is, addresses included.
+            now, then = (pool["content"].take(nullable(rows)) for rows in (chosen, self.before))
+            confirmed = flags(pc.equal(now, then)) & self._same_stamp(pool, self.before)
+            chosen = np.where(confirmed, self.before, chosen)
         stale = retry[chosen] & (self.before >= 0) & ~skipped[self.before]
         chosen = np.where(stale | ~self.listed, self.before, chosen)
 
@@ -142,7 +146,7 @@ def _fill_by_content(catalog: pa.Table, pool: pa.Table, names: Sequence[str]) ->
     wanted = catalog["content"].take(rows).combine_chunks().dictionary_encode()
     donors = integers(pc.index_in(pool["content"], wanted.dictionary))
     for name in names:
-        offered, values = integers(pool[name]), integers(catalog[name])
+        offered, values = integers(pool[name]), integers(catalog[name]).copy()
         best = np.full(len(wanted.dictionary), -1)
         good = (donors >= 0) & (offered >= 0)
         best[donors[good]] = offered[good]

@@ -35,9 +35,8 @@ def first_from(paths: pa.Array | pa.ChunkedArray, path: str) -> int:
 
 
 def under(paths: pa.Array | pa.ChunkedArray, folder: str) -> slice:
-    return slice(
-        first_from(paths, f"{folder}/"), first_from(paths, f"{folder}0")
-    )  # "0" follows "/"
+    # "0" is the character after "/".
+    return slice(first_from(paths, f"{folder}/"), first_from(paths, f"{folder}0"))
 
 
 def put(table: pa.Table, name: str, column: pa.Array | pa.ChunkedArray) -> pa.Table:
@@ -50,12 +49,19 @@ def put(table: pa.Table, name: str, column: pa.Array | pa.ChunkedArray) -> pa.Ta
 def encode_table(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     counted = {f.name: "DELTA_BINARY_PACKED" for f in table.schema if f.type == pa.int64()}
-    pq.write_table(table, sink, compression="zstd", use_dictionary=False, column_encoding=counted)
+    pq.write_table(
+        table,
+        sink,
+        compression="zstd",
+        use_dictionary=False,
+        column_encoding=counted,
+        write_page_checksum=True,  # A receipt has no other.
+    )
     return bytes(sink.getvalue())
 
 
 def decode_table(data: bytes | memoryview, columns: Sequence[str] | None = None) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(data)).read(columns)
+    return pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read(columns)
 
 
 def read_catalog(

@@ -12,6 +12,7 @@ from ..errors import CbirError
 from ..locations import why
 from .files import Files, new_name
 from .manifest import FORMAT, Event, Manifest
+from .reading import DamagedError, GoneError
 
 Result = TypeVar("Result")
 
@@ -30,7 +31,15 @@ def manifest_name(snapshot: int) -> str:
 
 def latest_manifest(files: Files) -> Manifest:
     """The newest manifest; for a store that has none yet, an empty one numbered 0."""
-    return read_manifest(files, number) if (number := latest_number(files)) else Manifest()
+    number = latest_number(files)
+    while number:
+        try:
+            return read_manifest(files, number)
+        except GoneError:  # A compaction has replaced it since the listing.
+            if (newer := latest_number(files)) == number:
+                raise
+            number = newer
+    return Manifest()
 
 
 def latest_number(files: Files) -> int:
@@ -48,7 +57,7 @@ def read_manifest(files: Files, snapshot: int) -> Manifest:
     try:
         fields = json.loads(files.read(name))
         if fields.get("expired"):
-            raise CbirError(f"Snapshot {snapshot} has expired. `cbir info` lists those kept.")
+            raise GoneError(f"Snapshot {snapshot} has expired. `cbir info` lists those kept.")
         if fields["format"] > FORMAT:
             raise CbirError(
                 f"{files.location} has format {fields['format']}, newer than the format {FORMAT} "
@@ -56,9 +65,14 @@ def read_manifest(files: Files, snapshot: int) -> Manifest:
             )
         return Manifest.model_validate(fields)
     except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
-        raise CbirError(
+        remedy = (
+            "delete its folder to fall back on the snapshot before"
+            if snapshot == latest_number(files)
+            else "unpin it and drop it with `cbir compact --keep-days 0`"
+        )
+        raise DamagedError(
             f"{name} in {files.location} is missing or damaged. Bring it back from a backup, "
-            "or delete its folder to fall back on the snapshot before."
+            f"or {remedy}."
         ) from None
 
 
@@ -93,9 +107,14 @@ def commit(files: Files, manifest: Manifest, action: str) -> Manifest:
 
 def until_committed(work: Callable[[], Result]) -> Result:
     """Run `work`, which reads the latest manifest and commits, again if it loses a race."""
+    gone = ""
     for attempt in range(5):
         try:
             return work()
         except ConflictError:
             time.sleep(random.uniform(0, 0.1 * 2**attempt))
+        except GoneError as error:  # A race with a compaction, unless the next try misses it too.
+            if str(error) == gone:
+                raise
+            gone = str(error)
     return work()

@@ -7,6 +7,7 @@ again, so no snapshot can name a deleted file.
 import re
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -20,7 +21,7 @@ from .catalog import put, read_catalog, with_catalog
 from .commits import STUB, commit, manifest_name, read_manifest, until_committed
 from .files import Files, open_files
 from .manifest import Manifest, StoredFeature
-from .reading import Reader
+from .reading import DamagedError, Reader
 from .receipts import read_receipts
 from .segments import SEGMENT_BYTES, by_segment, read_rows, segment_files, write_segment
 from .snapshot import existing_manifest
@@ -75,10 +76,15 @@ def _compact(files: Files, keep_days: float, tolerate: int) -> dict[str, int]:
         _needed_by(files, (e.snapshot for e in kept)),
         *(_segment_names(r.features) for r in receipts),
     )
-    released = _needed_by(files, expired)
+    released: set[str] = set()
+    for number in expired:
+        with suppress(DamagedError):  # Its files then go as those that no snapshot names.
+            released |= needed_files(read_manifest(files, number))
     garbage = [n for n, age in ages.items() if n not in needed and (n in released or age > _GRACE)]
 
-    changed = merged or garbage or lapsed or expired - {latest.snapshot}
+    # Expiring takes a commit. If that commit's own expiry took another, a store would never rest.
+    idle = {e.snapshot for e in latest.history if keep_days and e.action == "compact"}
+    changed = merged or garbage or lapsed or expired - idle - {latest.snapshot}
     if changed:
         latest = commit(files, manifest.model_copy(update={"history": kept}), "compact")
     live = {manifest_name(event.snapshot) for event in latest.history}

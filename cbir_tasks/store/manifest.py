@@ -1,11 +1,17 @@
 """What a snapshot consists of. docs/store-format.md describes these fields."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import AfterValidator, PlainSerializer
+
+from ..images.names import to_name, to_text
 from ..recipes.model import Data, Recipe
 
 FORMAT = 1
+
+# JSON cannot hold a folder's name that is not UTF-8.
+_Source = Annotated[str, AfterValidator(to_name), PlainSerializer(to_text)]
 
 
 class Blob(Data):
@@ -78,7 +84,7 @@ class Manifest(Data):
     format: int = FORMAT
     snapshot: int = 0
     writer: str = ""
-    source: str | None = None
+    source: _Source | None = None
     decoder: int = 0
     images: int = 0
     catalog: Blob | None = None

@@ -13,6 +13,10 @@ class DamagedError(CbirError):
     """A file of the store is missing, or is not what was written."""
 
 
+class GoneError(DamagedError):
+    """A file or a snapshot is no longer there, which a compaction may just have caused."""
+
+
 class Reader:
     """With `cache`, a remote file is fetched once and then read from the local cache."""
 
@@ -36,12 +40,13 @@ class Reader:
         try:
             data = memoryview(files.map(name))
         except FileNotFoundError:
+            kind: type[DamagedError] = GoneError
             fault = "is missing, or its snapshot has expired"
         else:
             known = name in self._sound and files.location.is_local
             if len(data) == size and (known or xxhash.xxh3_64_hexdigest(data) == checksum):
                 self._sound.add(name)
                 return data
-            fault = "is damaged"
+            kind, fault = DamagedError, "is damaged"
         remedy = "Run `cbir verify` on the store." if files is self.files else "Delete that folder."
-        raise DamagedError(f"{name} in {files.location} {fault}. {remedy}")
+        raise kind(f"{name} in {files.location} {fault}. {remedy}")

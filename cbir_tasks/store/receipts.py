@@ -1,5 +1,6 @@
 """Receipts: finished partitions that no snapshot names yet. Resuming is adopting them."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -23,6 +24,14 @@ class Receipt:
     origin: str
     """The source and the decoder's version: what the rows' paths and reasons depend on."""
 
+    def chunks(self) -> dict[str, int]:
+        """The names and sizes of its segments' chunks."""
+        return {
+            segment_files(key, segment)[0]: segment.rows * feature.row_bytes
+            for key, feature in self.features.items()
+            for segment in feature.segments
+        }
+
 
 def write_receipt(
     files: Files, rows: pa.Table, features: dict[str, StoredFeature], origin: str
@@ -41,22 +50,25 @@ def read_receipts(files: Files, names: list[str]) -> list[Receipt]:
     """Those of the named receipts that are still there, with all their segments."""
 
     def read(name: str) -> Receipt | None:
-        with suppress(FileNotFoundError, ValueError):
-            rows = decode_table(files.read(name))
-            facts = rows.schema.metadata
-            features = TypeAdapter(dict[str, StoredFeature]).validate_json(facts[b"features"])
-            if all(
-                files.size(segment_files(key, segment)[0]) == segment.rows * feature.row_bytes
-                for key, feature in features.items()
-                for segment in feature.segments
-            ):
-                origin = facts[b"origin"].decode()
-                return Receipt(name, rows.replace_schema_metadata(), features, origin)
+        with suppress(FileNotFoundError):
+            receipt = _decode(name, files.read(name))
+            if receipt and all(files.size(n) == size for n, size in receipt.chunks().items()):
+                return receipt
         return None
 
     return list(filter(None, prefetch(read, names, 16, lambda name: 0)))
 
 
 def work_files(files: Files, suffix: str) -> list[str]:
-    names = sorted(files.children("work"))
-    return [f"work/{name}" for name in names if name[32:] == suffix]
+    ours = re.compile(f"[0-9a-f]{{32}}{re.escape(suffix)}")
+    return [f"work/{name}" for name in sorted(filter(ours.fullmatch, files.children("work")))]
+
+
+def _decode(name: str, data: bytes) -> Receipt | None:
+    """None for a damaged receipt, whose partition is then computed again."""
+    with suppress(pa.ArrowException, OSError, ValueError, KeyError, TypeError):
+        rows = decode_table(data)
+        facts = rows.schema.metadata
+        features = TypeAdapter(dict[str, StoredFeature]).validate_json(facts[b"features"])
+        return Receipt(name, rows.replace_schema_metadata(), features, facts[b"origin"].decode())
+    return None

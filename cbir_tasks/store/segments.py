@@ -5,7 +5,8 @@ mapped into memory, and spares workers and queries the import of zarr.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -29,19 +30,22 @@ def encode_segment(fingerprint: str, values: Array) -> tuple[Segment, dict[str, 
     """A new segment of `images x tiles x values`, and the files to write for it."""
     data = values.astype("<f4", copy=False).tobytes()
     segment = Segment(name=new_name(), rows=len(values), checksum=xxhash.xxh3_64_hexdigest(data))
-    metadata = {
+    contents = data, json.dumps(zarr_metadata(values.shape)).encode()
+    return segment, dict(zip(segment_files(fingerprint, segment), contents, strict=True))
+
+
+def zarr_metadata(shape: Sequence[int]) -> dict[str, Any]:
+    return {
         "zarr_format": 3,
         "node_type": "array",
-        "shape": values.shape,
+        "shape": list(shape),
         "dimension_names": ["images", "tiles", "values"],
         "data_type": "float32",
         "fill_value": "NaN",
-        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": values.shape}},
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": list(shape)}},
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
         "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}],
     }
-    contents = data, json.dumps(metadata).encode()
-    return segment, dict(zip(segment_files(fingerprint, segment), contents, strict=True))
 
 
 def write_segment(files: Files, fingerprint: str, values: Array) -> Segment:

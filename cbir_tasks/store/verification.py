@@ -1,6 +1,10 @@
 """Check a store's files against their sizes and checksums."""
 
-from typing import Any
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from ..columns import integers, nullable
 from ..errors import CbirError
@@ -9,9 +13,20 @@ from ..prefetch import prefetch
 from .catalog import put, read_catalog, with_catalog
 from .commits import commit, manifest_name, read_manifest, until_committed
 from .files import Files, open_files
+from .manifest import Manifest
 from .reading import DamagedError, Reader
-from .segments import by_segment, segment_files
+from .receipts import read_receipts, work_files
+from .segments import by_segment, segment_files, zarr_metadata
 from .snapshot import existing_manifest
+
+
+class _Expected(NamedTuple):
+    name: str
+    size: int
+    checksum: str
+    metadata: str = ""
+    """For a chunk, the file that describes it to Zarr."""
+    shape: tuple[int, ...] = ()
 
 
 def verify(store: Place, *, repair: bool = False) -> dict[str, Any]:
@@ -22,53 +37,72 @@ def verify(store: Place, *, repair: bool = False) -> dict[str, Any]:
     """
     files = open_files(store)
     latest = existing_manifest(files)
-    expected: dict[str, tuple[int, str]] = {}
-    users: dict[str, list[int]] = {}
-    metadata: dict[str, str] = {}
-    damaged = []
+    users: dict[_Expected, list[int]] = defaultdict(list)
+    damaged: dict[str, list[int]] = {}
     for event in latest.history:
         try:
-            manifest = read_manifest(files, event.snapshot)
-        except CbirError:
-            damaged.append({"file": manifest_name(event.snapshot), "snapshots": [event.snapshot]})
-            continue
-        assert manifest.catalog
-        own = {manifest.catalog.name: (manifest.catalog.size, manifest.catalog.checksum)}
-        for key, feature in manifest.features.items():
-            for segment in feature.segments:
-                chunk, metadata[chunk] = segment_files(key, segment)
-                own[chunk] = segment.rows * feature.row_bytes, segment.checksum
-        expected |= own
-        for name in own:
-            users.setdefault(name, []).append(event.snapshot)
-
-    def fault(name: str) -> str | None:
-        try:
-            Reader(files).read(name, *expected[name])
+            for expected in _expected(read_manifest(files, event.snapshot)):
+                users[expected].append(event.snapshot)
         except DamagedError:
-            return name
-        return metadata[name] if name in metadata and not files.size(metadata[name]) else None
+            damaged[manifest_name(event.snapshot)] = [event.snapshot]
+    faults = prefetch(lambda each: _fault(files, each), users, 8, lambda each: each.size)
+    damaged |= {name: users[each] for each, name in zip(users, faults, strict=True) if name}
 
-    faults = prefetch(fault, expected, 8, lambda name: expected[name][0])
-    bad = {name: found for name, found in zip(expected, faults, strict=True) if found}
-    damaged += [{"file": found, "snapshots": users[name]} for name, found in bad.items()]
+    # What a compaction has expired meanwhile is not damage.
+    kept = {event.snapshot for event in existing_manifest(files).history}
+    damaged = {name: sorted(kept & set(numbers)) for name, numbers in damaged.items()}
+    damaged = {name: numbers for name, numbers in damaged.items() if numbers}
+    number = until_committed(lambda: _drop(files, set(damaged))) if repair else latest.snapshot
     return {
-        "snapshot": until_committed(lambda: _drop(files, set(bad))) if repair else latest.snapshot,
-        "files": len(expected),
-        "bytes": sum(size for size, _ in expected.values()),
-        "damaged": damaged,
+        "snapshot": number,
+        "files": len(users),
+        "bytes": sum(each.size for each in users),
+        "damaged": [{"file": name, "snapshots": numbers} for name, numbers in damaged.items()],
     }
 
 
-def _drop(files: Files, chunks: set[str]) -> int:
-    manifest = existing_manifest(files)
-    catalog = before = read_catalog(Reader(files), manifest)
+def _expected(manifest: Manifest) -> Iterator[_Expected]:
+    if catalog := manifest.catalog:
+        yield _Expected(catalog.name, catalog.size, catalog.checksum)
     for key, feature in manifest.features.items():
-        addresses = integers(catalog[key])
+        for segment in feature.segments:
+            chunk, metadata = segment_files(key, segment)
+            size, shape = segment.rows * feature.row_bytes, (segment.rows, *feature.shape)
+            yield _Expected(chunk, size, segment.checksum, metadata, shape)
+
+
+def _fault(files: Files, expected: _Expected) -> str:
+    """The name of the bad file, if there is one."""
+    try:
+        Reader(files).read(expected.name, expected.size, expected.checksum)
+    except DamagedError:
+        return expected.name
+    if expected.metadata:
+        with suppress(FileNotFoundError, ValueError):
+            if json.loads(files.read(expected.metadata)) == zarr_metadata(expected.shape):
+                return ""
+    return expected.metadata
+
+
+def _drop(files: Files, damaged: set[str]) -> int:
+    manifest = existing_manifest(files)
+    if manifest.catalog and manifest.catalog.name in damaged:
+        raise CbirError(
+            f"The catalog {manifest.catalog.name} is damaged, which cannot be repaired. "
+            "`cbir restore` a sound snapshot, or index into a new store."
+        )
+    # A receipt that outlived its commit would offer the same segment again.
+    folders = {name.rpartition("/")[0] for name in damaged}
+    for receipt in read_receipts(files, work_files(files, ".parquet")):
+        if any(chunk.rpartition("/")[0] in folders for chunk in receipt.chunks()):
+            files.delete([receipt.name])
+    catalog, dropped = read_catalog(Reader(files), manifest), False
+    for key, feature in manifest.features.items():
+        addresses = integers(catalog[key]).copy()
         for segment, positions in by_segment(feature, addresses):
-            if segment_files(key, segment)[0] in chunks:
-                addresses[positions] = -1
+            if damaged.intersection(segment_files(key, segment)):
+                addresses[positions], dropped = -1, True
         catalog = put(catalog, key, nullable(addresses))
-    if catalog.equals(before):
+    if not dropped:
         return manifest.snapshot
     return commit(files, with_catalog(files, manifest, catalog), "repair").snapshot

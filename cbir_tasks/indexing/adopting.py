@@ -1,0 +1,41 @@
+"""Give the segments of finished partitions their place among a store's."""
+
+from collections.abc import Collection, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..store.catalog import CATALOG, put
+from ..store.manifest import StoredFeature
+from ..store.receipts import Receipt
+from .partition import check_shape
+
+
+def fitting(receipts: Sequence[Receipt], stored: dict[str, StoredFeature]) -> list[Receipt]:
+    """Without the work of descriptors that gave several shapes, which would fail every run."""
+    shapes = {key: {feature.shape} for key, feature in stored.items()}
+    for receipt in receipts:
+        for key, feature in receipt.features.items():
+            shapes.setdefault(key, set()).add(feature.shape)
+    return [r for r in receipts if all(len(shapes[key]) == 1 for key in r.features)]
+
+
+def pooled(
+    receipts: Sequence[Receipt], keys: Collection[str], stored: dict[str, StoredFeature]
+) -> pa.Table:
+    """The receipts' rows, with their segments added to `stored` and addresses to match."""
+    tables = [receipt.rows.select(CATALOG.names) for receipt in receipts]
+    for key in keys:
+        offers = [(n, r.features[key]) for n, r in enumerate(receipts) if key in r.features]
+        if not offers:
+            continue
+        feature = stored.get(key) or offers[0][1].model_copy(update={"segments": []})
+        for _, offer in offers:
+            check_shape(feature.descriptor, offer.shape, feature.shape)
+        have = {segment.name for segment in feature.segments}
+        offers = [(n, offer) for n, offer in offers if offer.segments[0].name not in have]
+        stored[key] = feature.extended([offer.segments[0] for _, offer in offers])
+        for (n, _), segment in zip(offers, stored[key].segments[len(have) :], strict=True):
+            tables[n] = put(tables[n], key, pc.add(receipts[n].rows[key], segment.first))
+    empty = pa.schema([*CATALOG, *((key, pa.int64()) for key in keys)]).empty_table()
+    return pa.concat_tables([empty, *tables], promote_options="default")
