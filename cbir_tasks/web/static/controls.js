@@ -62,7 +62,7 @@ export function controls(go) {
   return (state, info) => {
     $("summary").textContent = `${count(info.images, "image")} · snapshot ${info.snapshot}`;
     $("columns").textContent =
-      `Separate several with semicolons. Compare with = != < <= > >= or ~ (contains): ${info.columns.join(", ")}.`;
+      `Separate several with semicolons. A condition tests ${info.columns.join(", ")} with = != < <= > >= or ~ (contains).`;
     $("recipe").replaceChildren(...info.recipes.map(({ name, description }) =>
       element("option", { value: name, title: description }, name)));
     $("recipe").value = state.recipe || info.recipes[0].name;
