@@ -2,26 +2,34 @@
 
 import logging
 import os
+import signal
 import sys
+import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from importlib.machinery import ModuleSpec
 from itertools import islice
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any, Self, TypeVar
 
 import xxhash
 
 from . import __version__
 from .errors import CbirError
+from .locations import why
 from .progress import Monitor
+from .worker import entry_point
 
 Item = TypeVar("Item")
 Context = TypeVar("Context")
 Result = TypeVar("Result")
+
+_DASK_VARIABLES = ("PYTHONHASHSEED", "__DASK_PARENT_PID")
+_LOST = "Lost the Dask scheduler. Run again: finished work is kept."
 
 
 class WorkerDied(Exception):
@@ -58,7 +66,7 @@ class Cluster:
 
     def __init__(
         self,
-        scheduler: str | None = None,
+        scheduler: str | os.PathLike[str] | None = None,
         workers: int | None = None,
         client: Any = None,
         monitor: Monitor | None = None,
@@ -70,7 +78,7 @@ class Cluster:
         self._scheduler, self._workers, self._client = scheduler, workers, client
         self.remote = scheduler is not None or client is not None
         self.monitor = monitor or Monitor()
-        self._stack = ExitStack()
+        self._stack, self._job = ExitStack(), uuid.uuid4().hex
 
     def __enter__(self) -> Self:
         return self
@@ -87,7 +95,7 @@ class Cluster:
     def width(self) -> int:
         """How many tasks to expect at once. Workers may still be on their way."""
         if self.remote:
-            return max(8, sum(self._connect().nthreads().values()))
+            return max(8, self._threads())
         return self._workers or cores()
 
     def prefer(self, workers: int) -> None:
@@ -125,7 +133,9 @@ class Cluster:
                     yield item, result
             if not (items := lost):
                 return
-        raise CbirError("Workers keep dying. Look at their logs, and give each more memory.")
+        raise CbirError(
+            "Workers keep dying. Look at their logs; give each more memory, and this Python."
+        )
 
     def _on_threads(self, function: Any, context: Any, items: Iterator[Any]) -> Iterator[Any]:
         pool = ThreadPoolExecutor(cores())
@@ -145,75 +155,88 @@ class Cluster:
 
     def _on_dask(self, function: Any, context: Any, items: Iterator[Any]) -> Iterator[Any]:
         import cloudpickle
-        import distributed
+        from distributed import KilledWorker
 
-        client, entry = self._connect(), _entry_point()
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            # A task, not scattered data: the scheduler can hand it to workers that join late.
-            shared = client.submit(bytes, cloudpickle.dumps((function, context)), pure=False)
-        if self.remote and not client.nthreads():
+        client, entry = self._connect(), entry_point()
+        if not self._threads() and self.remote:
             self.monitor.note("The cluster has no workers yet. Waiting for the first.")
+        payload, shared = cloudpickle.dumps((function, context)), None
         running: dict[Any, Any] = {}
-        finished = distributed.as_completed(loop=client.loop)
+        finished: SimpleQueue[Any] = SimpleQueue()
         try:
             while True:
-                room = 2 * sum(client.nthreads().values()) + 2 - len(running)
+                room = 2 * self._threads() + 2 - len(running)
+                if shared is None or shared.status == "error":  # It died with its worker.
+                    with warnings.catch_warnings(action="ignore", category=UserWarning):
+                        # A task, not scattered data: workers that join late can get it too.
+                        shared = client.submit(bytes, payload, pure=False)
                 for item in islice(items, max(room, 0)):
-                    future = client.submit(
-                        entry, build(), shared, cloudpickle.dumps(item), pure=False
-                    )
+                    arguments = build(), self._job, shared, cloudpickle.dumps(item)
+                    future = client.submit(entry, *arguments, pure=False)
                     running[future] = item
-                    finished.add(future)
+                    future.add_done_callback(finished.put)
                 if not running:
                     return
-                for future in finished.next_batch():
+                for future in _batch(finished):
                     try:
-                        refusal, outcome = future.result()
-                    except distributed.KilledWorker:
-                        refusal, outcome = None, WorkerDied()
-                    if refusal:
-                        raise CbirError(refusal)
+                        host, fault, outcome = future.result()
+                    except KilledWorker:
+                        host, fault, outcome = "", None, WorkerDied()
+                    if fault is not None:
+                        raise self._placed(fault, host)
+                    future.release()
                     yield running.pop(future), outcome
-        except (CancelledError, distributed.client.FutureCancelledError) as error:
-            raise CbirError("Lost the Dask scheduler. Run again: finished work is kept.") from error
+        except CancelledError as error:
+            raise CbirError(_LOST) from error
         finally:
-            for future in [*running, shared]:
+            for future in filter(None, [*running, shared]):
                 future.release()
+
+    def _placed(self, fault: str | Exception, host: str) -> Exception:
+        """A task's fault, with its machine where that may be the cause."""
+        if isinstance(fault, str):
+            return CbirError(f"A worker on {host} {fault}")
+        if not self.remote or "worker" in str(fault):
+            return fault
+        advice = f"That was on the worker {host}. Check its mounts and its credentials."
+        if isinstance(fault, PermissionError | FileNotFoundError):
+            return CbirError(f"Cannot reach {fault.filename or 'a file'}: {why(fault)}.\n{advice}")
+        if isinstance(fault, CbirError) and "\n" not in str(fault):
+            fault.args = (f"{fault}\n{advice}",)
+        return fault
+
+    def _threads(self) -> int:
+        client = self._connect()
+        try:
+            if client.status == "running":
+                return int(sum(client.nthreads().values()))
+        except (OSError, RuntimeError, AttributeError) as error:
+            raise CbirError(_LOST) from error
+        raise CbirError(_LOST)
 
     def _connect(self) -> Any:
         if self._client is None:
             self._client = self._stack.enter_context(
-                _join(self._scheduler) if self._scheduler else _start(self._workers or cores())
+                _join(os.fspath(self._scheduler))
+                if self._scheduler is not None
+                else _start(self._workers or cores())
             )
         return self._client
 
 
-def _entry_point() -> Callable[[str, bytes, bytes], tuple[str | None, Any]]:
-    # Nested, it is pickled by value, and so can speak up on a worker with another cbir or none.
-    def cbir_task(expected: str, shared: bytes, item: bytes) -> tuple[str | None, Any]:
-        import importlib
-        import pickle
-        import socket
-
-        worker = f"A worker on {socket.gethostname()}"
-        try:
-            found = importlib.import_module("cbir_tasks.cluster").build()
-        except (ImportError, AttributeError) as error:
-            found = f"none ({error})"
-        if found != expected:
-            return f"{worker} has cbir version {found}. Install {expected} there too.", None
-        try:
-            function, context = pickle.loads(shared)
-        except ImportError as error:
-            return f"{worker} lacks code that this job needs ({error}). Install it there.", None
-        return None, function(context, pickle.loads(item))
-
-    return cbir_task
+def _batch(finished: SimpleQueue[Any]) -> Iterator[Any]:
+    """What has finished. The wait is short, so that workers that join meanwhile get work."""
+    with suppress(Empty):
+        yield finished.get(timeout=1)
+        while True:
+            yield finished.get_nowait()
 
 
 def _join(scheduler: str) -> Any:
     from distributed import Client
 
+    if not scheduler:
+        raise CbirError("The scheduler is empty text. Give an address or a scheduler file.")
     is_file = scheduler.endswith(".json") or Path(scheduler).is_file()
     if is_file and not Path(scheduler).is_file():
         raise CbirError(f"No scheduler file at {scheduler}. Start the scheduler first.")
@@ -222,7 +245,7 @@ def _join(scheduler: str) -> Any:
         return Client(**where, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise CbirError(
-            f"Cannot join the Dask scheduler {scheduler}: {str(error).splitlines()[0]}\n"
+            f"Cannot join the Dask scheduler {scheduler}: {(str(error).splitlines() or [''])[0]}\n"
             "Check its address, and for TLS, Dask's distributed.comm.tls settings."
         ) from None
 
@@ -240,25 +263,46 @@ def _start(workers: int) -> Iterator[Any]:
         "distributed.scheduler.allowed-failures": 0,
         "distributed.worker.profile.enabled": False,
     }
+    encrypted = dask.config.get("distributed.comm.require-encryption")
+    # Where Prefect was imported first, Dask's log would reach the console through its handler.
+    log = logging.getLogger("distributed")
+    propagate, log.propagate = log.propagate, False
+    log.addHandler(silence := logging.NullHandler())
     try:
-        with (
-            dask.config.set(settings),
-            LocalCluster(
-                n_workers=workers,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                protocol="tcp://",
-                dashboard_address="127.0.0.1:0",
-                scheduler_kwargs={"dashboard": False},
-                silence_logs=logging.CRITICAL,
-            ) as cluster,
-            Client(cluster, set_as_default=False) as client,
-        ):
-            yield client
+        with dask.config.set(settings), ExitStack() as stack:
+            with _shielded():
+                cluster = LocalCluster(
+                    n_workers=workers,
+                    threads_per_worker=1,
+                    host="127.0.0.1",
+                    protocol="tls://" if encrypted else "tcp://",
+                    dashboard_address="127.0.0.1:0",
+                    scheduler_kwargs={"dashboard": False},
+                    silence_logs=logging.CRITICAL,
+                )
+                stack.enter_context(cluster)
+            yield stack.enter_context(Client(cluster, set_as_default=False))
     finally:
-        main.__spec__ = spec
+        main.__spec__, log.propagate = spec, propagate
+        log.removeHandler(silence)
         # Dask caps BLAS threads by setting variables in this process too.
-        for name in dask.config.get("distributed.nanny.pre-spawn-environ"):
+        for name in (*dask.config.get("distributed.nanny.pre-spawn-environ"), *_DASK_VARIABLES):
             os.environ.pop(name, None)
             if name in environment:
                 os.environ[name] = environment[name]
+
+
+@contextmanager
+def _shielded() -> Iterator[None]:
+    """Threads and processes started within never see Ctrl-C. The driver ends them in order."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    from multiprocessing import resource_tracker
+
+    resource_tracker.ensure_running()  # Its start would lift the mask.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -140,22 +140,25 @@ def _open(url: str) -> tuple[Any, str]:
     except Exception as error:  # Each file system has errors of its own.
         cause = why(error) if isinstance(error, OSError) else str(error).partition("\n")[0]
         raise CbirError(f"Cannot open {redact(url)}: {redact(cause)}") from None
+    if url.startswith(_S3):
+        from aiobotocore.session import AioSession
+
+        # Not among the options, which Zarr copies as JSON.
+        fs.session = AioSession(profile=options["profile"])
+        parsers = fs.session.get_component("response_parser_factory")
+        parsers.set_parser_defaults(timestamp_parser=_moment)
     return fs, root
 
 
 def _s3_options(query: str) -> dict[str, Any]:
-    from aiobotocore.session import AioSession
-
     given = dict(parse_qsl(query, keep_blank_values=True))
     for name in given.keys() - _S3_OPTIONS:
         raise unknown("S3 option", name, _S3_OPTIONS)
     endpoint = given.get("endpoint")
     if endpoint is not None and not re.fullmatch(r"https?://[^@\s]+", endpoint):
         raise CbirError("Write an S3 endpoint as http://HOST:PORT or https://HOST, without keys.")
-    session = AioSession(profile=given.get("profile") or None)
-    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_moment)
     return {
-        "session": session,
+        "profile": given.get("profile") or None,
         "endpoint_url": endpoint,
         "anon": given.get("anon", "").lower() in ("1", "true"),
         "use_listings_cache": False,
