@@ -8,10 +8,12 @@ from cbir_tasks.cluster import Cluster
 from cbir_tasks.errors import CbirError
 from cbir_tasks.locations import Location, Place
 
-from .settings import load_prefect
+from .settings import follow_owner, load_prefect
 
 load_prefect()
+follow_owner()
 
+from prefect import get_run_logger  # noqa: E402
 from prefect.artifacts import create_markdown_artifact  # noqa: E402
 
 from .stages import FlowMonitor, PrivateFlow  # noqa: E402
@@ -108,7 +110,7 @@ def pipeline_flow(
             summary["compaction"] = monitor.stage(
                 "compact", lambda: compact(store, keep_days=keep_days, tolerate=_TOLERATED_SEGMENTS)
             )
-        if not evaluate:
+        if not (evaluate or limits):
             return summary
         options = {"labels": labels, "recipes": recipes, "out": out, **(evaluate_options or {})}
         if limits:
@@ -160,6 +162,7 @@ def _index(cluster: Cluster, source: Place, store: Place, **options: Any) -> dic
         raise
     finally:
         if summary:
+            get_run_logger().info(", ".join(f"{name} {n}" for name, n in summary.items()))
             create_markdown_artifact(to_markdown(pa.Table.from_pylist([summary])), "cbir-index")
     return summary
 

@@ -1,10 +1,42 @@
 """How Prefect is set up for cbir. A user's own settings win over these."""
 
+import logging
 import os
 import re
+import threading
+import time
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
+
+from cbir_tasks.errors import CbirError
+
+OWNER = "CBIR_SCHEDULE_PID"
+"""Set for the runs that `cbir schedule` starts."""
+
+
+def follow_owner() -> None:
+    """End a scheduled run if its `cbir schedule` is killed, so that it overlaps no later run."""
+    if (owner := os.environ.pop(OWNER, None)) is None:
+        return
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(_is_news)
+
+    def watch() -> None:
+        import psutil  # type: ignore[import-untyped, unused-ignore]
+
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(int(owner))
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        os._exit(1)  # A job may be killed at any instant, and its local workers follow it.
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Keep an explained fault's tracebacks off the console. The run's last line tells of it."""
+    return not (record.exc_info and isinstance(record.exc_info[1], CbirError))
 
 
 def load_prefect() -> None:
@@ -36,7 +68,7 @@ def configured_api() -> str | None:
     for file in (profiles, ".env", "prefect.toml", "pyproject.toml"):
         with suppress(OSError):
             mark = rb"tool\.prefect" if file == "pyproject.toml" else rb"(?is)api.*url"
-            if re.search(mark, Path(file).read_bytes()):
+            if re.search(mark, Path(file).expanduser().read_bytes()):
                 load_prefect()
                 from prefect.settings import get_current_settings
 

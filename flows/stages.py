@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from prefect import Flow, get_run_logger, task
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
@@ -26,6 +26,21 @@ _PASSING = {errno.EIO, errno.EBUSY, errno.EAGAIN, errno.ESTALE, errno.EREMOTE, e
 
 class PrivateFlow(Flow[..., Any]):
     """A flow that sends no analytics by default, and leaves no credential in Prefect's database."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._loosen_schema()
+
+    def _loosen_schema(self) -> None:
+        # Prefect takes `**options` for one parameter, a dictionary, and would require it.
+        if "options" in self.parameters.required:
+            self.parameters.required.remove("options")
+
+    def with_options(self, **options: Any) -> "PrivateFlow":
+        copy: Any = super().with_options(**options)
+        copy.__class__ = PrivateFlow  # Prefect makes a plain Flow.
+        copy._loosen_schema()
+        return cast(PrivateFlow, copy)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with private_defaults():
@@ -78,7 +93,7 @@ class FlowMonitor(Monitor):
                 draw(amount)
                 done += amount
                 if done >= total or time.monotonic() > shown + 3:
-                    update_progress_artifact(artifact, 100 * done / total)
+                    update_progress_artifact(artifact, min(100, 100 * done / max(total, 1)))
                     shown = time.monotonic()
 
             yield advance

@@ -15,23 +15,24 @@ from ..settings import configured_api
 from . import options
 from .options import command, flag, many
 from .output import Console, print_json, print_table, say, tell
-
-_COUNTS = ("added", "changed", "moved", "unchanged", "stale", "skipped", "removed")
+from .summaries import print_evaluation, print_index, print_plan
 
 
 def _start(job: str, as_flow: bool, *arguments: Any, **settings: Any) -> Any:
     """Run a job as its flow if asked to or if a Prefect API is configured, and else directly."""
-    if not as_flow and not configured_api():
-        return getattr(cbir_tasks, job)(*arguments, monitor=Console(), **settings)
     # The log goes to Prefect's UI. Here it would bury a two-line error under a traceback.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    if not as_flow and not configured_api():
+        return getattr(cbir_tasks, job)(*arguments, monitor=Console(), **settings)
     if not configured_api():
         tell("Starting an embedded Prefect server...")
     from .. import definitions
+    from ..server import prefect_api
     from ..stages import console
 
     console.set(Console())
-    return getattr(definitions, f"{job}_flow")(*arguments, **settings)
+    with prefect_api():
+        return getattr(definitions, f"{job}_flow")(*arguments, **settings)
 
 
 @command()
@@ -53,6 +54,7 @@ def run(source: str | None, store: str | None, as_json: bool, **settings: Any) -
       cbir run corel --labels wang --recipe tiles --recipe texture-shape
     """
     from cbir_tasks.cluster import cores
+    from cbir_tasks.images.listing import list_source
     from cbir_tasks.locations import Location
 
     if source is None:
@@ -63,24 +65,25 @@ def run(source: str | None, store: str | None, as_json: bool, **settings: Any) -
         tell("its scores say nothing about real collections.")
         if not settings["recipes"]:
             settings["recipes"] = ["standard", "tiles", "texture-shape"]
-    store = store or f"{Path(Location.of(source).path()).name or 'images'}.cbir"
+    place = Location.of(source)
+    if place.is_local and not Path(place.url).is_dir():
+        list_source(place)  # It says what is wrong, without the wait for a server.
+    store = store or f"{Path(place.path()).name or 'images'}.cbir"
     if settings["scheduler"] is None and settings["workers"] is None:
         settings["workers"] = min(cores(), 4) if source == "cbir-sample" else cores()
     summary = _start("pipeline", True, source, store, **_pipeline_settings(settings))
     if as_json:
         return print_json(summary)
-    _print_index(summary["index"], store)
+    print_index(summary["index"], store)
     if summary["evaluation"]:
         say()
-        _print_evaluation(summary["evaluation"])
+        print_evaluation(summary["evaluation"])
         say()
         say(f"Report: {summary['report']}")
-    quoted, first = (
-        shlex.quote(str(Location(store))),
-        cbir_tasks.open_store(store).contents.paths[0],
-    )
+    quoted = shlex.quote(str(Location(store)))
     click.echo("\nNext:")
-    say(f"  cbir query {quoted} --id {shlex.quote(first.as_py())}")
+    for first in cbir_tasks.open_store(store).contents.paths[:1].to_pylist():
+        say(f"  cbir query {quoted} --id {shlex.quote(first)}")
     say(f"  cbir serve {quoted}")
     if not summary["evaluation"]:
         say(f"  cbir evaluate {quoted} --labels labels.csv --out cbir-report")
@@ -93,7 +96,7 @@ def run(source: str | None, store: str | None, as_json: bool, **settings: Any) -
 @click.argument("source")
 @options.together(options.store, options.recipes)
 @many("--drop-recipe", "drop_recipes", metavar="R", help="Take a recipe out of the store.")
-@options.indexing
+@options.together(options.indexing)
 @flag("--retry-skipped", help="Try again the files that were skipped, though unchanged.")
 @flag("--dry-run", help="Show what would be read and removed, and change nothing.")
 @click.option("--partition-size", type=click.IntRange(1), metavar="N", help="Files in one task.")
@@ -114,14 +117,14 @@ def index(source: str, store: str, prefect: bool, as_json: bool, **settings: Any
     try:
         summary = _start("index", prefect, source, store, **settings)
     except IncompleteError as error:
-        print_json(error.summary) if as_json else _print_index(error.summary, store)
+        print_json(error.summary) if as_json else print_index(error.summary, store)
         raise
     if as_json:
         print_json(summary)
     elif settings["dry_run"]:
-        _print_plan(summary)
+        print_plan(summary)
     else:
-        _print_index(summary, store)
+        print_index(summary, store)
 
 
 @command()
@@ -156,7 +159,7 @@ def evaluate(
     if as_json:
         print_json(rows)
         return
-    _print_evaluation(rows)
+    print_evaluation(rows)
     if settings["out"]:
         from cbir_tasks.locations import Location
 
@@ -190,7 +193,7 @@ def reproduce(corel_folder: str, prefect: bool, as_json: bool, **settings: Any) 
 
 @command()
 @click.argument("source")
-@options.store
+@options.together(options.store)
 @click.option("--cron", metavar="'M H D M W'", help="When to run, such as '0 2 * * *'.")
 @click.option("--every", metavar="INTERVAL", help="Or how often, such as 30m, 6h or 1d.")
 @click.option("--timezone", metavar="ZONE", help="For --cron.  [default: this machine's]")
@@ -271,32 +274,6 @@ def _interval(text: str) -> timedelta:
             f"Write --every with a unit, such as 90s, 30m, 6h or 1d, not {text!r}."
         )
     return timedelta(**{unit: float(found[1])})
-
-
-def _print_index(summary: dict[str, Any], store: str) -> None:
-    from cbir_tasks.locations import redact
-
-    counts = ", ".join(f"{summary[name]:,} {name}" for name in _COUNTS if summary[name])
-    say(
-        f"Snapshot {summary['snapshot']} has {summary['images']:,} images: {counts or 'no change'}."
-    )
-    if summary["skipped"]:
-        say(f"See why: cbir info {shlex.quote(redact(store))} --skipped")
-
-
-def _print_plan(plan: dict[str, Any]) -> None:
-    say(f"Listed {plan['listed']:,} files. Nothing was changed.")
-    say(f"To read: {plan['to_read']:,}, of them {plan['new_paths']:,} at new paths")
-    for path in plan["read_examples"]:
-        say(f"  {path}")
-    say(f"Gone: {plan['vanished_paths']:,}, of which {plan['surely_removed']:,} cannot have moved")
-    for path in plan["vanished_examples"]:
-        say(f"  {path}")
-    say(f"New descriptors: {', '.join(plan['new_descriptors']) or 'none'}")
-
-
-def _print_evaluation(rows: list[dict[str, Any]]) -> None:
-    print_table(rows, [name for name in rows[0] if name not in ("classes", "class_mean", "ci95")])
 
 
 COMMANDS = [run, index, evaluate, reproduce, schedule]
