@@ -12,9 +12,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..jit import kernel, summing_kernel
+from ..simd import CODE_ROWS, LANES, code_row, code_tile, difference_pair, trailing_zeros
 from .keys import push
 from .panels import frozen
-from .simd import CODE_ROWS, LANES, code_row, code_tile, difference_pair, trailing_zeros
 
 # Lengths are shortened and reaches stretched by this much, for the rounding of float32.
 _SLACK = 1e-5

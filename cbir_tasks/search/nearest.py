@@ -6,10 +6,10 @@ import numpy as np
 
 from ..arrays import Array
 from ..cluster import cores, threads
+from ..simd import LANES
 from . import codes
 from .keys import empty_heaps, offer
 from .panels import ROOTS, frozen
-from .simd import LANES
 from .view import View
 
 _BLOCK_VALUES = 2**20

@@ -4,14 +4,14 @@ import numpy as np
 
 from ..arrays import Array
 from ..jit import kernel
-from .simd import FLOAT_ROWS, LANES, difference_tile, product_tile
+from ..simd import FLOAT_ROWS, LANES, difference_tile, product_tile
 
 ROOTS, SQUARES, PRODUCTS = range(3)
 
 
 def frozen(values: Array, dtype: type = np.float32) -> Array:
     """One array type for memory maps and plain arrays, so that each kernel compiles once."""
-    view = np.ascontiguousarray(values, dtype).view()
+    view: Array = np.ascontiguousarray(values, dtype).view()
     view.flags.writeable = False
     return view
 

@@ -51,6 +51,16 @@ class _Vectors:
             cgutils.get_or_insert_function(self.builder.module, kind, name), arguments
         )
 
+    def add_pairs(self, total: Any, panel: Any, pair: Any) -> None:
+        """Add the dot products of a broadcast pair of int16 with a panel's pairs, in int32."""
+        builder, count = self.builder, 2 * self.lanes
+        pair = builder.bitcast(pair, ir.VectorType(_I16, count))
+        wide = (builder.sext(each, ir.VectorType(_I32, count)) for each in (panel, pair))
+        # LLVM turns this pattern into one multiply-add, at twice the rate of float32.
+        products = builder.mul(*wide)
+        even, odd = (self.pick(products, range(n, count, 2)) for n in (0, 1))
+        builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
+
     def zeros(self, kind: Any, count: int) -> list[Any]:
         zero = ir.VectorType(kind, self.lanes)(None)
         return [cgutils.alloca_once_value(self.builder, zero) for _ in range(count)]
@@ -104,18 +114,12 @@ def _code_tile(count: int) -> Any:
         def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
             queries, terms, panel, facts, pairs = arguments
             v = _Vectors(builder, LANES)
-            sums, wide = v.zeros(_I32, count), ir.VectorType(_I32, 2 * LANES)
+            sums = v.zeros(_I32, count)
             with cgutils.for_range(builder, pairs) as loop:
                 codes = v.load(panel, _I8, builder.mul(loop.index, _I64(2 * LANES)), 2 * LANES)
-                codes = builder.sext(codes, wide)
                 for q, total in enumerate(sums):
                     place = builder.add(builder.mul(loop.index, _I64(CODE_ROWS)), _I64(q))
-                    pair = v.broadcast(queries, _I32, place)
-                    pair = builder.bitcast(pair, ir.VectorType(_I16, 2 * LANES))
-                    # LLVM turns this pattern into one multiply-add of 16-bit pairs.
-                    products = builder.mul(codes, builder.sext(pair, wide))
-                    even, odd = (v.pick(products, range(n, 2 * LANES, 2)) for n in (0, 1))
-                    builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
+                    v.add_pairs(total, codes, v.broadcast(queries, _I32, place))
             lengths, steps, errors = (v.load(facts, _F32, n * LANES) for n in range(3))
             bits = _I64(0)
             for q, total in enumerate(sums):
@@ -133,6 +137,33 @@ def _code_tile(count: int) -> Any:
     return intrinsic(tile)
 
 
+def _layer_tile(
+    _: Any, rows: Any, steps: Any, panel: Any, terms: Any, pairs: Any, out: Any, stride: Any
+) -> Any:
+    """FLOAT_ROWS rows of a linear layer's output for one panel of its weights, from int16.
+
+    `rows` is pairs x FLOAT_ROWS x 2, with a step for each row. `panel` is pairs x LANES x 2, and
+    `terms` its LANES steps, then its biases. Rows of `out` lie `stride` values apart.
+    """
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        rows, steps, panel, terms, pairs, out, stride = arguments
+        v = _Vectors(builder, LANES)
+        sums = v.zeros(_I32, FLOAT_ROWS)
+        with cgutils.for_range(builder, pairs) as loop:
+            weights = v.load(panel, _I16, builder.mul(loop.index, _I64(2 * LANES)), 2 * LANES)
+            for row, total in enumerate(sums):
+                place = builder.add(builder.mul(loop.index, _I64(FLOAT_ROWS)), _I64(row))
+                v.add_pairs(total, weights, v.broadcast(rows, _I32, place))
+        scales, biases = v.load(terms, _F32, 0), v.load(terms, _F32, LANES)
+        for row, total in enumerate(sums):
+            dots = builder.fmul(builder.sitofp(builder.load(total), scales.type), scales)
+            result = v.call("fmuladd", dots, v.broadcast(steps, _F32, row), biases)
+            v.store(result, out, builder.mul(stride, _I64(row)))
+
+    return types.void(*[types.int64] * 7), emit
+
+
 def _trailing_zeros(_: Any, bits: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(0))
@@ -147,3 +178,4 @@ product_tile: Tile = _float_tile(LANES, differences=False)
 code_tile: Tile = _code_tile(CODE_ROWS)
 code_row: Tile = _code_tile(1)
 trailing_zeros: Tile = intrinsic(_trailing_zeros)
+layer_tile: Tile = intrinsic(_layer_tile)
