@@ -19,6 +19,8 @@ class Parameter:
     choices: Sequence[Any] = ()
     low: float = -float("inf")
     high: float = float("inf")
+    matters: bool = True
+    """False if it only tells where to find something, and so is no part of a fingerprint."""
 
     def check(self, name: str, value: Any) -> Any:
         if not isinstance(self.default, tuple):
@@ -34,7 +36,7 @@ class Parameter:
             raise CbirError(f"{name} must be of type {kind.__name__}, not {value!r}.")
         if self.choices and value not in self.choices:
             raise unknown(name, str(value), map(str, self.choices))
-        if kind in (int, float) and not self.low <= value <= self.high:
+        if isinstance(value, int | float) and not self.low <= value <= self.high:
             raise CbirError(f"{name} must be from {self.low} to {self.high}, not {value}.")
         return value
 

@@ -12,6 +12,7 @@ from ..errors import CbirError, unknown
 from .model import Feature, Group, Projection, Recipe, Use
 
 DEFAULT_RECIPE = "standard"
+COPIES_RECIPE = "copies"
 RecipeLike = str | os.PathLike[str] | Recipe
 
 _PRESETS = Path(__file__).parent / "presets"

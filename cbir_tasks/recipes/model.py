@@ -16,7 +16,8 @@ DistanceName = Literal["euclidean", "cosine", "hausdorff", "hausdorff-values", "
 LARGEST_VALUE = 1e15
 """Beyond it, squared distances overflow float32."""
 SET_DISTANCES = ("hausdorff", "assignment")
-Name = Annotated[str, Field(pattern=r"^\w[\w.+ -]*$", max_length=80)]
+Name = Annotated[str, Field(pattern=r'^[^.\s/\\:*?"<>|][^\x00-\x1f/\\:*?"<>|]*$', max_length=80)]
+"""Whatever can name a file, which a recipe's results are written to."""
 Side = Annotated[int, Field(ge=1, le=4096)]
 Count = Annotated[int, Field(ge=1, le=16)]
 
@@ -110,5 +111,7 @@ class Feature:
         """Equal only for features whose values may be mixed."""
         name, version = self.descriptor.name, self.descriptor.version
         facts = name, version, DECODER_VERSION, self.size, self.max_pixels, self.grid
-        text = json.dumps([facts, dict(self.parameters)], sort_keys=True)
+        declared = self.descriptor.parameters
+        settings = {key: value for key, value in self.parameters.items() if declared[key].matters}
+        text = json.dumps([facts, settings], sort_keys=True)
         return xxhash.xxh3_64_hexdigest(text.encode())

@@ -1,0 +1,82 @@
+"""Find a model's files, and know them by their digest."""
+
+import hashlib
+import os
+import shutil
+from importlib.util import find_spec
+from pathlib import Path
+
+from ...errors import CbirError
+from ..declaration import Parameters
+
+_SETTINGS = ("config.json", "preprocessor_config.json")
+_WANTED = [*_SETTINGS, "model*.safetensors", "model.safetensors.index.json"]
+_WORKER_BYTES = 1.5e9
+
+
+def pin_weights(parameters: Parameters) -> Parameters:
+    """Where exactly the model is, and the digest that every worker must find there."""
+    if parameters["weights"]:
+        return {}
+    folder = model_folder(parameters["model"], parameters["revision"])
+    local = Path(parameters["model"]).expanduser().is_dir()
+    place = {"model": str(folder)} if local else {"revision": folder.name}
+    return place | {"weights": digest(folder)}
+
+
+def model_folder(model: str, revision: str) -> Path:
+    """A local folder as it is, or a model of the hub, which is asked only if the cache lacks it."""
+    if not (find_spec("torch") and find_spec("transformers")):
+        raise CbirError(
+            "Neural descriptors need torch and transformers. In a clone of cbir, install them "
+            'with: pip install ".[neural]"'
+        )
+    folder = Path(model).expanduser().absolute()
+    if not folder.is_dir():
+        folder = _download(model, revision)
+    if lacking := _lacking(folder):
+        raise CbirError(
+            f"The model {model} has no {lacking}. Use a vision model that transformers saved "
+            "as safetensors; pickled weights are never loaded."
+        )
+    return folder
+
+
+def digest(folder: Path) -> str:
+    """Of the weights, the architecture and the preprocessing."""
+    whole = hashlib.sha256()
+    for file in sorted({file for pattern in _WANTED for file in folder.glob(pattern)}):
+        with file.open("rb") as stream:
+            whole.update(hashlib.file_digest(stream, "sha256").digest())
+    return whole.hexdigest()
+
+
+def suitable_workers() -> int | None:
+    """Each worker holds the model: a few keep a GPU fed, and on a CPU memory sets the limit."""
+    if shutil.which("nvidia-smi"):
+        return 4
+    import psutil
+
+    return max(1, int(psutil.virtual_memory().total // _WORKER_BYTES))
+
+
+def _lacking(folder: Path) -> str | None:
+    needed = (*_SETTINGS, "model*.safetensors")
+    return next((pattern for pattern in needed if not any(folder.glob(pattern))), None)
+
+
+def _download(model: str, revision: str) -> Path:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    try:
+        known = try_to_load_from_cache(model, "config.json", revision=revision)
+        if isinstance(known, str) and not _lacking(Path(known).parent):
+            return Path(known).parent
+        return Path(snapshot_download(model, revision=revision, allow_patterns=_WANTED))
+    except Exception as error:  # The hub's client raises its own errors and those of httpx.
+        cause = (str(error).splitlines() or [type(error).__name__])[0]
+        raise CbirError(
+            f"Cannot get the model {model}: {cause}\n"
+            "Check its name and the network, or give a local folder as `model`."
+        ) from None
