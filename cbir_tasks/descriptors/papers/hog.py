@@ -22,7 +22,7 @@ def oriented_gradients(tile: Tile, cells: int, orientations: int) -> Array:
 def _direction_bins(orientations: int) -> Array:
     """The bin of every gradient whose `dy` is not negative, at `512 * dy + dx + 255`."""
     degrees = np.rad2deg(np.arctan2(np.arange(256.0)[:, None], np.arange(-255.0, 257))) % 180
-    return (degrees // (180 / orientations)).astype(np.uint8).ravel()
+    return np.ravel(degrees // (180 / orientations)).astype(np.uint8)
 
 
 @summing_kernel

@@ -57,7 +57,7 @@ def segment(tile: Tile, median: int, method: str, clusters: int, fuzziness: floa
 
 def quality(
     tile: Tile, median: int, segmentation: str, clusters: int, fuzziness: float
-) -> list[float]:
+) -> list[Any]:
     """SC, NCC, MSE and PSNR of the segmented image against its input. PSNR stops at 100 dB."""
     shares = tile.shared(level_counts, median) / tile.gray.size
     before = np.arange(256.0)

@@ -18,7 +18,8 @@ _NO_EDGE = 255
 def tamura(tile: Tile, scales: int, bins: int, threshold: float, **preparation: Any) -> Array:
     """The three features of the tile, or of each region. Borders repeat the outermost pixels."""
     gray, masks = prepare(tile, **preparation)
-    padded = cv2.copyMakeBorder(gray, *[1 << scales] * 4, cv2.BORDER_REPLICATE)
+    side = 1 << scales
+    padded = cv2.copyMakeBorder(gray, side, side, side, side, cv2.BORDER_REPLICATE)
     maps = _best_scales(cv2.integral(padded), scales), gray, _edge_bins(gray, bins, threshold)
     rows = []
     for mask in masks:
@@ -74,7 +75,7 @@ def _contrast(counts: Array) -> float:
 
 def _edge_bins(gray: Array, bins: int, threshold: float) -> Array:
     """The bin of each pixel's Prewitt direction, or _NO_EDGE where the gradient is weak."""
-    slope, flat = np.float32([-1, 0, 1]), np.float32([1, 1, 1])  # type: ignore[arg-type]
+    slope, flat = np.array([-1, 0, 1], np.float32), np.ones(3, np.float32)
     dx = cv2.sepFilter2D(gray, cv2.CV_32F, slope, flat, borderType=cv2.BORDER_REPLICATE)
     dy = cv2.sepFilter2D(gray, cv2.CV_32F, flat, slope, borderType=cv2.BORDER_REPLICATE)
     found = _quantize(dx.ravel(), dy.ravel(), cv2.phase(dx, dy).ravel(), bins, threshold)

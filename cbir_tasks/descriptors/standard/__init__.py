@@ -1,4 +1,4 @@
-"""Declarations of the descriptors of the `standard` recipe."""
+"""Declarations of the descriptors of the recipes `standard` and `copies`."""
 
 from itertools import combinations_with_replacement, product
 
@@ -10,6 +10,9 @@ UNIFORM_PATTERNS = tuple(
     bits for bits in range(256) if (bits ^ (bits >> 1 | (bits & 1) << 7)).bit_count() <= 2
 )
 """The rings of 8 bits whose ones form a single arc."""
+MINIATURE_SIDE = 24
+OUTLINE_SIDES = 6, 3
+"""Of the gray grid and of the color grid."""
 COVARIANCE_LEVELS = 3
 COVARIANCE_ORIENTATIONS = 4
 COVARIANCE_RESPONSES = (
@@ -122,5 +125,18 @@ DESCRIPTORS: list[Descriptor] = [
         {"floor": Parameter(0.02, low=1e-4, high=100.0)},
         columns=_covariance_columns,
         milliseconds=0.5,
+    ),
+    Descriptor(
+        "outline",
+        f"{__name__}.miniature:outline",
+        "Gray and color on a coarse grid, which a light crop hardly changes",
+        milliseconds=0.05,
+    ),
+    Descriptor(
+        "miniature",
+        f"{__name__}.miniature:miniature",
+        f"The gray picture at {MINIATURE_SIDE} x {MINIATURE_SIDE}",
+        columns=lambda _: _grid(row=MINIATURE_SIDE, column=MINIATURE_SIDE),
+        milliseconds=0.05,
     ),
 ]
