@@ -1,13 +1,14 @@
 """Move columns between Arrow and NumPy, with -1 standing for null."""
 
 from collections.abc import Iterable
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from .arrays import Array
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def whole(column: Column) -> pa.Array:
@@ -17,7 +18,7 @@ def whole(column: Column) -> pa.Array:
 
 def integers(column: Column) -> Array:
     """A column of row numbers, addresses or sizes as a new int64 array, with -1 for null."""
-    return np.array(column.cast(pa.int64()).fill_null(-1))
+    return np.asarray(column.cast(pa.int64()).fill_null(-1)).copy()
 
 
 def nullable(values: Array) -> pa.Array:

@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from .cluster import Cluster
 from .errors import CbirError
+from .images.crops import Box, as_box
 from .locations import Place
 from .progress import Monitor
 from .recipes.loading import RecipeLike
-from .search.examples import Box, gather, listed
-from .store.commits import latest_number
-from .store.snapshot import Snapshot
+from .search.examples import gather, listed
+from .store.snapshot import Snapshot, existing_manifest
 
 if TYPE_CHECKING:
     from .reports.gallery import Page
@@ -56,9 +56,10 @@ class Store:
     def latest(self) -> "Store":
         """This object if its snapshot is still the newest, and else the newest."""
         files = self.contents.files
-        if latest_number(files) == self.snapshot:
+        manifest = existing_manifest(files)
+        if manifest.writer == self.contents.manifest.writer:
             return self
-        return Store(Snapshot.open(files.location), self._monitor)
+        return Store(Snapshot(files, manifest), self._monitor)
 
     def info(self) -> dict[str, Any]:
         """What `cbir info --json` prints."""
@@ -126,7 +127,7 @@ class Store:
         combine: bool = False,
         unlike: Any = None,
         unlike_id: Texts = (),
-        crop: Box | None = None,
+        crop: Box | str | None = None,
         max_distance: float | None = None,
         folder: Texts = (),
         glob: Texts = (),
@@ -140,7 +141,7 @@ class Store:
         vector: raw values, one vector or a matrix of them.
         rerank: order by diffusion, which adds the column `score`.
         combine: make one query of all the examples. `unlike` and `unlike_id` add negative ones.
-        crop: left, top, right and bottom of the query, as fractions.
+        crop: left, top, right and bottom as fractions: of each query, or of the first example.
         folder, glob, where: filters, such as `where="size > 2MB"`, applied before ranking.
         explain: add `explanation`, the distance's shares by descriptor and tile.
         """
@@ -152,15 +153,18 @@ class Store:
         if max_distance is not None and not max_distance >= 0:
             raise CbirError(f"The greatest distance must be 0 or more, not {max_distance}.")
         order = self.order(recipe)
-        like = gather(self.contents, images, id, vector, crop)
+        like = gather(self.contents, images, id, vector)
         against = gather(self.contents, unlike, unlike_id)
         if not like:
             raise CbirError("Give a query: an image, a stored path (--id), or a vector.")
+        combine = combine or bool(against)
+        for example in like[:1] if combine else like:
+            example.crop = as_box(crop)
         filters = [listed(each) for each in (folder, glob, where)]
         allowed = select(self.contents, *filters) if any(filters) else None
         graph = partial(self._graph, order) if rerank else None
         search = Search(order, min(k, len(self)), allowed, max_distance, graph)
-        if not combine and not against:
+        if not combine:
             return search.each(like, explain)
         if explain:
             raise CbirError("Only the distance from a single example can be explained.")

@@ -38,3 +38,22 @@ def data():
     if not os.environ.get("CBIR_DATA"):
         missing("the photographs that CBIR_DATA names")
     return Path(os.environ["CBIR_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    """The built-in sample's folder. Tests must not change it."""
+    from cbir_tasks.images.sample import write_sample
+
+    write_sample(folder := tmp_path_factory.mktemp("sample"))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def sample_store(sample, tmp_path_factory):
+    """The sample under the three main recipes. Tests must not change it."""
+    import cbir_tasks as cbir
+
+    store = tmp_path_factory.mktemp("store")
+    cbir.index(sample, store, ["standard", "tiles", "texture-shape"], workers=0)
+    return cbir.open_store(store)

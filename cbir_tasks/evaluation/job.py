@@ -115,7 +115,7 @@ class Job:
 
     def _rank(self, recipe: StoredRecipe) -> RecipeResult:
         order, relevance, cluster = ViewOrder(self.gallery, recipe), self.relevance, self.cluster
-        asked = self.queries and ViewOrder(self.queries, self._counterpart(recipe))
+        asked = ViewOrder(self.queries, self._counterpart(recipe)) if self.queries else None
         key = xxhash.xxh3_128(repr([order.key, asked and asked.key, self.measures]).encode())
         key.update(pickle.dumps([self.options.rerank, self.keep]))
         for values in (relevance.queries, relevance.sets, relevance.own, relevance.gallery):
@@ -127,7 +127,7 @@ class Job:
 
         left = [block for block in self.blocks if not (folder / f"{block.start}.npz").exists()]
         count = sum(block.stop - block.start for block in left)
-        if count < len(relevance.queries):
+        if count < len(relevance.queries) and list(self._folders.values()).count(folder) == 1:
             cluster.monitor.note(f"Resuming {recipe.name}: {count:,} queries are left.")
         graph = open_graph(order, cluster) if self.options.rerank else None
         scoring = Scoring(order, asked, relevance, self.measures, graph, self.keep)

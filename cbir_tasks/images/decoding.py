@@ -10,6 +10,7 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from ..arrays import Array, Pixels
 from ..errors import BadImageError
+from .crops import Box
 from .limits import MAX_PIXELS, too_large
 
 SHORT_SIDE, LONG_SIDE = 256, 384
@@ -31,8 +32,8 @@ _UPRIGHT = {
 if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-
-Box = tuple[float, float, float, float]
+# Untidy tags are everyday, and a warning that names no file helps nobody.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
 
 
 class Picture(NamedTuple):
@@ -43,7 +44,7 @@ class Picture(NamedTuple):
     height: int
 
 
-def decode(data: bytes, crop: Box | None = None) -> Picture:
+def decode(data: bytes, crop: Box | None = None, max_pixels: int = MAX_PIXELS) -> Picture:
     """Decode a file to its working image, or raise BadImageError with the reason.
 
     The image is halved for as long as its sides stay at least 256 and 384. `crop` is left, top,
@@ -52,21 +53,22 @@ def decode(data: bytes, crop: Box | None = None) -> Picture:
     if reason := too_large(len(data)) if data else "the file is empty":
         raise BadImageError(reason)
     try:
-        return from_pillow(_open(data), crop, draft=True)
+        image = _open(data)
+        if image.width * image.height > max_pixels:
+            raise Image.DecompressionBombError
+        return from_pillow(image, crop, draft=True)
     except (BadImageError, MemoryError):
         raise
     except UnidentifiedImageError:
         raise BadImageError("not an image in a supported format") from None
     except Image.DecompressionBombError:
-        raise BadImageError(f"over the limit of {MAX_PIXELS:,} pixels") from None
+        raise BadImageError(f"over the limit of {max_pixels:,} pixels") from None
     except Exception as error:  # Each codec has its own ways to say that a file is damaged.
         raise BadImageError(f"cannot be decoded: {error}") from error
 
 
 def from_pillow(image: Image.Image, crop: Box | None = None, *, draft: bool = False) -> Picture:
     """The working image of an open picture, which stays as it is unless `draft` is set."""
-    if image.width * image.height > MAX_PIXELS:
-        raise BadImageError(f"over the limit of {MAX_PIXELS:,} pixels")
     left, top, right, bottom = crop or (0, 0, 1, 1)
     kept = min(right - left, bottom - top)
     (width, height), factor = image.size, _reduction(image.width * kept, image.height * kept)
@@ -88,7 +90,8 @@ def from_pillow(image: Image.Image, crop: Box | None = None, *, draft: bool = Fa
     if crop:
         x, y = int(left * image.width), int(top * image.height)
         box = x, y, max(x + 1, round(right * image.width)), max(y + 1, round(bottom * image.height))
-        return from_pillow(image.crop(box))._replace(width=width, height=height)
+        image = image.crop(box)
+        image = image.reduce(_reduction(*image.size))
     return Picture(np.asarray(image), width, height)
 
 

@@ -11,7 +11,7 @@ from ..arrays import Array
 from ..columns import flags, nullable
 from ..errors import CbirError, unknown
 from ..locations import Location, Place, why
-from ..recipes.model import LARGEST_VALUE, Group, Recipe, Use
+from ..recipes.model import LARGEST_VALUE, Recipe
 from ..store.catalog import put, read_catalog, with_catalog
 from ..store.commits import check_ours, commit, latest_manifest, mark, until_committed
 from ..store.files import Files, new_name, open_files
@@ -40,10 +40,8 @@ def import_vectors(
     if metric not in _METRICS:
         raise unknown("metric", metric, _METRICS)
     try:
-        groups = [Group(descriptors=[Use(name="imported")])]
-        definition = Recipe(
-            name=recipe, description="Imported vectors", distance=metric, groups=groups
-        )  # type: ignore[arg-type]
+        groups = [{"descriptors": ["imported"]}]
+        definition = Recipe.model_validate({"name": recipe, "distance": metric, "groups": groups})
     except ValueError:
         raise CbirError(
             f"Name the recipe with letters, digits and dashes, not {recipe!r}."

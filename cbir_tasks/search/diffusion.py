@@ -22,6 +22,8 @@ _STEPS = 10
 _DISTANCE_PENALTY = 2.0
 _LEAST_DEGREE = 0.001
 _UNREACHED = 1e-9
+# A copy described on other hardware lies a rounding error away, as a fraction of the reach.
+_COPY = 0.005
 
 
 @kernel
@@ -62,7 +64,7 @@ def diffuse(neighbors: Array, weights: Array, rows: Array, distances: Array) -> 
     score highest and take no part, so an image ranks the others alike from inside and outside.
     """
     copies = 0
-    while copies < len(rows) and distances[copies] <= 0:
+    while copies < len(rows) and distances[copies] <= _COPY * distances[:NEIGHBORS][-1]:
         copies += 1
     scores = np.zeros(len(rows))
     if copies < len(rows):

@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays import Array, Pixels
 from ..cluster import threads
 from ..errors import BadImageError, CbirError
+from ..images.crops import Box
 from ..images.limits import too_large
 from ..images.names import to_text
 from ..locations import Location, redact, why
@@ -17,8 +18,6 @@ from ..recipes.loading import features_of
 from ..recipes.model import LARGEST_VALUE
 from ..store.manifest import StoredRecipe
 from ..store.snapshot import Snapshot, split_groups
-
-Box = tuple[float, float, float, float]
 
 
 @dataclass(eq=False)
@@ -50,21 +49,12 @@ class Example:
             ) from None
 
 
-def gather(
-    snapshot: Snapshot, images: Any, paths: Any, vectors: Any = None, crop: Box | None = None
-) -> list[Example]:
+def gather(snapshot: Snapshot, images: Any, paths: Any, vectors: Any = None) -> list[Example]:
     """Examples from one image or a list of them, and likewise stored paths and vectors."""
-    if crop and not (
-        len(crop) == 4 and 0 <= crop[0] < crop[2] <= 1 and 0 <= crop[1] < crop[3] <= 1
-    ):
-        raise CbirError("A crop is left, top, right and bottom as fractions, such as 0,0,0.5,1.")
-    examples = [
-        Example(_name(image, number), image=image, crop=crop)
-        for number, image in enumerate(listed(images))
-    ]
+    examples = [Example(_name(image, n), image=image) for n, image in enumerate(listed(images))]
     for path in listed(paths):
         row = snapshot.row_of(os.fspath(path))
-        examples.append(Example(snapshot.paths[row].as_py(), row, crop=crop))
+        examples.append(Example(snapshot.paths[row].as_py(), row))
     if vectors is not None:
         try:
             rows = np.atleast_2d(np.asarray(vectors, np.float32))

@@ -30,7 +30,7 @@ class Features:
         snapshot, recipe = self.order.snapshot, self.order.recipe
         if self.scaled and (axes := self.order.open().scaling.axes) is not None:
             return [f"component{number}" for number in range(axes.shape[1])]
-        names = {}
+        names: dict[int, str] = {}
         for label, (key, columns) in zip(
             snapshot.labels(recipe), snapshot.layout(recipe), strict=True
         ):

@@ -78,7 +78,7 @@ def _span(column: pa.ChunkedArray, text: str, ordered: bool) -> tuple[pa.Chunked
         start, end = (t.astimezone() if zone else t.replace(tzinfo=None) for t in (start, end))
         column = column.cast(pa.timestamp("us", zone), safe=False)
         bounds = (pa.scalar(t, column.type) for t in (start, end - timedelta(microseconds=1)))
-        return column, *bounds  # type: ignore[return-value]
+        return column, *bounds
     value: Any = text
     if pa.types.is_boolean(kind):
         value = _TRUTH[text.lower()]
@@ -87,8 +87,12 @@ def _span(column: pa.ChunkedArray, text: str, ordered: bool) -> tuple[pa.Chunked
             raise ValueError
         power = " kmgt".index((number[2] or " ").lower())
         exact = Decimal(number[1]) * (1024 if number[3] else 1000) ** power
-        value = int(exact) if pa.types.is_integer(kind) and exact == int(exact) else float(exact)
-        value = pa.scalar(value, kind) if pa.types.is_floating(kind) else value
+        whole = pa.types.is_integer(kind) and exact == int(exact) and abs(exact) < 2**63
+        value = int(exact) if whole else float(exact)
+        if pa.types.is_floating(kind):
+            value = pa.scalar(value, kind)
+        elif isinstance(value, float):
+            column = column.cast(pa.float64(), safe=False)
     elif ordered and number:
         raise ValueError  # As text, "9" would count as more than "10".
     else:

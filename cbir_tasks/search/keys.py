@@ -19,9 +19,13 @@ def make_keys(distances: Array, ties: Array | int) -> Array:
     return keys
 
 
+def as_float32(limit: float) -> np.float32:
+    return np.float32(abs(limit) if limit < 1e38 else np.inf)
+
+
 def empty_heaps(count: int, k: int, limit: float = np.inf) -> Array:
     """Heaps that will admit distances up to `limit`."""
-    return np.full((count, k), make_keys(np.array([limit], np.float32), NOBODY)[0])
+    return np.full((count, k), make_keys(np.array([as_float32(limit)]), NOBODY)[0])
 
 
 def read_keys(keys: Array, by_tie: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ from ..errors import CbirError
 from .diffusion import SHORTLIST
 from .examples import Example, raw_values
 from .graph import ViewOrder
-from .keys import read_keys
+from .keys import as_float32, read_keys
 from .nearest import nearest
 from .reranking import Graph, rerank
 
@@ -83,14 +83,15 @@ class Search:
     def _run(
         self, names: list[str], queries: Array, own: Array, allowed: Array
     ) -> tuple[pa.Table, Array, Array]:
-        view, limit = self.order.open(), np.inf if self.max_distance is None else self.max_distance
+        view = self.order.open()
+        limit = np.inf if self.max_distance is None else self.max_distance
         if self.graph:
             keys = nearest(view, queries, max(self.k, SHORTLIST), allowed, own, parallel=True)
             rows, distances, scores = rerank(self.graph(), *read_keys(keys, view.by_tie))
         else:
             keys = nearest(view, queries, self.k, allowed, own, limit=limit, parallel=True)
             rows, distances = read_keys(keys, view.by_tie)
-        shown = (rows >= 0) & (distances <= np.float32(limit))
+        shown = (rows >= 0) & (distances <= as_float32(limit))
         ranks = shown.cumsum(axis=1)
         shown &= ranks <= self.k
         lines = np.nonzero(shown)[0]

@@ -105,4 +105,5 @@ def _moments(blocks: Iterable[Array]) -> Sequence[Array]:
             sums + offsets.sum(axis=0),
             squares + np.einsum("ij,ij->j", offsets, offsets),
         )
+    assert origin is not None
     return origin + sums / count, np.maximum(squares / count - (sums / count) ** 2, 0)

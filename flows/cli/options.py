@@ -2,11 +2,15 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import click
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Decorator(Protocol):
+    def __call__(self, function: Function, /) -> Function: ...
 
 
 class _WithoutPandas:
@@ -32,7 +36,7 @@ def command(name: str | None = None) -> Callable[[Callable[..., Any]], click.Com
     return click.command(name, cls=Command)
 
 
-def together(*options: Any) -> Callable[[Function], Function]:
+def together(*options: Decorator) -> Decorator:
     def decorate(function: Function) -> Function:
         for option in reversed(options):
             function = option(function)
@@ -41,25 +45,27 @@ def together(*options: Any) -> Callable[[Function], Function]:
     return decorate
 
 
-def flag(*names: str, help: str) -> Callable[[Function], Function]:
+def flag(*names: str, help: str) -> Decorator:
     return click.option(*names, is_flag=True, help=help)
 
 
-def many(*names: str, metavar: str, help: str) -> Callable[[Function], Function]:
+def many(*names: str, metavar: str, help: str) -> Decorator:
     return click.option(*names, multiple=True, metavar=metavar, help=f"{help} May be repeated.")
 
 
-store: Any = click.argument("store")
-as_json: Any = flag("--json", "as_json", help="Print one JSON value, and nothing else.")
-as_csv: Any = flag("--csv", "as_csv", help="Print CSV.")
-snapshot: Any = click.option(
+store: Decorator = click.argument("store")
+as_json: Decorator = flag("--json", "as_json", help="Print one JSON value, and nothing else.")
+as_csv: Decorator = flag("--csv", "as_csv", help="Print CSV.")
+snapshot: Decorator = click.option(
     "--snapshot", type=int, metavar="N", help="Use this snapshot, not the latest."
 )
-recipe: Any = click.option("--recipe", metavar="R", help="A recipe's name or TOML file.")
-recipes: Any = many("--recipe", "recipes", metavar="R", help="A recipe's name or TOML file.")
-rerank: Any = flag("--rerank", help="Re-order by diffusion over the neighbor graph.")
-prefect: Any = flag("--prefect", help="Run as a Prefect flow, also when no API is configured.")
-keep_days: Any = click.option(
+recipe: Decorator = click.option("--recipe", metavar="R", help="A recipe's name or TOML file.")
+recipes: Decorator = many("--recipe", "recipes", metavar="R", help="A recipe's name or TOML file.")
+rerank: Decorator = flag("--rerank", help="Re-order by diffusion over the neighbor graph.")
+prefect: Decorator = flag(
+    "--prefect", help="Run as a Prefect flow, also when no API is configured."
+)
+keep_days: Decorator = click.option(
     "--keep-days",
     type=click.FloatRange(0),
     default=30,
@@ -67,7 +73,7 @@ keep_days: Any = click.option(
     metavar="DAYS",
     help="Expire a snapshot this long after the next one replaced it.",
 )
-cluster: Any = together(
+cluster: Decorator = together(
     click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler, or its scheduler file."),
     click.option(
         "--workers",
@@ -76,7 +82,7 @@ cluster: Any = together(
         help="Start this many local workers; with 0, use threads. By default, as the job needs.",
     ),
 )
-indexing: Any = together(
+indexing: Decorator = together(
     many("--include", metavar="GLOB", help="Index only files that match."),
     many("--exclude", metavar="GLOB", help="Leave out files and folders that match."),
     flag("--rehash", help="Read every file, to catch edits that kept size and time."),
@@ -95,10 +101,10 @@ indexing: Any = together(
         help="Count a worker as hung after this long on one image.  [default: 120]",
     ),
 )
-labels: Any = click.option(
+labels: Decorator = click.option(
     "--labels", metavar="folder|wang|FILE", help="What is relevant to a query.  [default: folder]"
 )
-measuring: Any = together(
+measuring: Decorator = together(
     many("--measure", "measures", metavar="NAME", help="Such as mAP, P@10 or nDCG@20."),
     rerank,
     click.option(

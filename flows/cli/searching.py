@@ -45,7 +45,6 @@ def query(
     images: tuple[str, ...],
     vector: str | None,
     k: int | None,
-    crop: str | None,
     snapshot: int | None,
     as_json: bool,
     as_csv: bool,
@@ -65,10 +64,6 @@ def query(
     """
     if print0 and (as_json or as_csv):
         raise click.UsageError("Choose one of --print0, --json and --csv.")
-    try:
-        box: Any = crop and tuple(map(float, crop.split(",")))
-    except ValueError:
-        raise click.UsageError("Write --crop as four fractions, such as 0,0,0.5,1.") from None
     if vector:
         from cbir_tasks.indexing.importing import load_array
 
@@ -76,7 +71,7 @@ def query(
     opened = cbir_tasks.open_store(store, snapshot, monitor=Console())
     k = k or (10 if settings["max_distance"] is None else max(len(opened), 1))
     examples = [sys.stdin.buffer if image == "-" else image for image in images]
-    results = opened.query(examples, k, crop=box, **settings)
+    results = opened.query(examples, k, **settings)
     if sheet:
         opened.show(results).save(sheet)
     if print0:
