@@ -57,3 +57,23 @@ def within(work, ours, floor, target):
     ratio = ours / floor
     result = f"{ratio:.2f}x the time"
     return Row(work, duration(ours), duration(floor), result, f"within {target}x", ratio <= target)
+
+
+_PEAK = """
+import os, subprocess, sys
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
+_, status, usage = os.wait4(child.pid, 0)
+print(usage.ru_maxrss * 1024)
+sys.exit(status != 0)
+"""
+
+
+def peak_bytes(*words):
+    """The most memory that a program, or any one process that it waited for, held."""
+    # A child inherits the peak of the process that starts it, so a small one must.
+    return int(command(sys.executable, "-S", "-c", _PEAK, *words))
+
+
+def under(work, used, limit):
+    """A row for "at most `limit` bytes"."""
+    return Row(work, f"{used / 1e6:,.0f} MB", "", "", f"under {limit / 1e6:,.0f} MB", used < limit)

@@ -1,0 +1,117 @@
+"""All-pairs evaluation on all cores. Views are built beforehand, but in whole commands."""
+
+import json
+import shutil
+import sys
+import time
+
+import numpy as np
+
+import cbir_tasks as cbir
+
+from . import baselines
+from .harness import CBIR, DATA, Row, command, faster, peak_bytes, seconds, under, within
+from .inputs import classes, vector_store
+
+_METRIC_LEARNING = """
+import sys, time, numpy, torch
+from pytorch_metric_learning.utils.accuracy_calculator import AccuracyCalculator
+vectors, labels = (torch.from_numpy(numpy.load(f"{sys.argv[1]}/{n}.npy")) for n in "vl")
+start = time.perf_counter()
+AccuracyCalculator(include=("mean_average_precision",), k=None).get_accuracy(vectors, labels)
+open(f"{sys.argv[1]}/seconds", "w").write(str(time.perf_counter() - start))
+"""
+
+
+def bench_full_ranking(scratch):
+    cbir.evaluate(vector_store(scratch / "compile", *classes(2000, 5, 1)))
+    for name, kinds, spread, target in (("500 separated", 500, 1, 7), ("12 blurred", 12, 0.15, 4)):
+        vectors, labels = classes(50_000, kinds, spread)
+        store, results = vector_store(scratch / name, vectors, labels), {}
+
+        def ours(store=store, results=results):
+            shutil.rmtree(scratch / "cache", ignore_errors=True)
+            results["ours"] = json.loads(command(CBIR, "evaluate", store, "--json"))[0]["mAP"]
+
+        def theirs(vectors=vectors, labels=labels, results=results):
+            results["theirs"] = baselines.all_pairs(vectors, labels)[2]
+
+        times = *seconds(ours, repeat=2), *seconds(theirs, repeat=1)
+        assert abs(results["ours"] - results["theirs"]) < 1e-5
+        yield faster(
+            f"mAP, 50,000 x 128, {name} classes, whole command, against `all_pairs`", *times, target
+        )
+
+
+def bench_metric_learning(scratch):
+    vectors, labels = classes(10_000, 100, 1)
+    np.save(scratch / "v.npy", vectors)
+    np.save(scratch / "l.npy", labels)
+    store = vector_store(scratch / "store", vectors, labels)
+    (ours,) = seconds(lambda: cbir.evaluate(store, measures="mAP"))
+    theirs = peak_bytes(sys.executable, "-c", _METRIC_LEARNING, scratch)
+    peer = float((scratch / "seconds").read_text())
+    yield faster("mAP, 10,000 x 128, against pytorch-metric-learning", ours, peer, 50)
+    used = peak_bytes(CBIR, "evaluate", store, "--measure", "mAP")
+    sizes = f"{used / 1e6:,.0f} MB", f"{theirs / 1e6:,.0f} MB"
+    yield Row("Its peak memory", *sizes, f"{used / theirs:.3f} of it", "0.1", 10 * used <= theirs)
+
+
+def bench_top_k(scratch):
+    import faiss
+
+    vectors, labels = classes(100_000, 1000, 1)
+    store = vector_store(scratch / "store", vectors, labels)
+    cbir.evaluate(store, measures="P@10", sample=100)
+    flat, out = faiss.IndexFlatL2(128), np.empty((2000, 4000), np.float32)
+    flat.add(vectors)
+
+    def products():
+        for rows in np.split(vectors, 50):
+            for columns in np.split(vectors, 25):
+                np.matmul(rows, columns.T, out=out)
+
+    ours, theirs, floor = seconds(
+        lambda: cbir.evaluate(store, measures=["P@10", "nDCG@10"]),
+        lambda: flat.search(vectors, 11),
+        products,
+        repeat=1,
+    )
+    yield faster("Top-10 measures, 100,000 x 128, against FAISS flat", ours, theirs, 1)
+    yield within("The same, against the matrix products alone", ours, floor, 1.3)
+
+
+def bench_tiles(scratch):
+    cbir.index(DATA / "corel5k", scratch / "store", "tiles")
+    store = cbir.open_store(scratch / "store")
+    parts = np.split(store.features().compute().astype(float), [918], axis=1)
+    features = np.dstack([part.reshape(len(store), 6, -1) for part in parts])
+    folders = [path.partition("/")[0] for path in store.table()["path"].to_pylist()]
+    labels = np.unique(folders, return_inverse=True)[1]
+    (ours,) = seconds(lambda: cbir.evaluate(store))
+    (theirs,) = seconds(
+        lambda: baselines.score_rows(baselines.tiles_distances(features), labels), repeat=1
+    )
+    yield faster(
+        "`tiles` on corel5k, against the baseline's distances and scores", ours, theirs, 10
+    )
+
+
+def bench_memory(scratch):
+    for count in (20_000, 200_000):
+        store = vector_store(scratch / str(count), *classes(count, count // 100, 1))
+        start = time.perf_counter()
+        used = peak_bytes(CBIR, "evaluate", store, "--workers", 2)
+        took = time.perf_counter() - start
+        yield under(
+            f"Largest process, mAP of {count:,} x 128 on 2 workers, in {took:.0f} s", used, 1e9
+        )
+
+
+def bench_reproduce(scratch):
+    ours, theirs = seconds(
+        lambda: command(CBIR, "reproduce", DATA / "corel1k", "--out", scratch / "out"),
+        lambda: command(sys.executable, baselines.__file__, DATA / "corel1k"),
+        repeat=2,
+    )
+    yield faster("`cbir reproduce`, against one run of the baselines", ours, theirs, 1)

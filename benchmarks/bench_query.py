@@ -1,0 +1,77 @@
+"""Exact queries on all cores, and the command that makes one."""
+
+import sys
+
+import numpy as np
+
+import cbir_tasks as cbir
+
+from .harness import CBIR, DATA, Row, command, duration, faster, seconds, within
+from .inputs import classes, crops, vector_store
+
+_IMPORTS = "import click, cv2, numba, numpy, PIL.Image, pyarrow.compute, pyarrow.parquet, pydantic.main, xxhash"
+
+
+def flat_index(vectors):
+    import faiss
+
+    index = faiss.IndexFlatL2(vectors.shape[1])
+    index.add(vectors)
+    return index
+
+
+def bench_million(scratch):
+    vectors, labels = classes(1_001_000, 1000, 0.5)
+    queries, vectors = vectors[:1000], vectors[1000:]
+    store = cbir.open_store(vector_store(scratch / "store", vectors, labels[1000:]))
+    cbir.open_store(vector_store(scratch / "compile", *classes(9000, 5, 1))).query(
+        vector=queries[0]
+    )
+    (building,) = seconds(lambda: store.query(vector=queries[0]), repeat=1)
+    flat = flat_index(vectors)
+    found = [
+        int(path.partition("/")[2]) for path in store.query(vector=queries[:16])["path"].to_pylist()
+    ]
+    assert found == flat.search(queries[:16], 10)[1].ravel().tolist()
+    ours, theirs = seconds(
+        lambda: [store.query(vector=query) for query in queries[:50]],
+        lambda: [flat.search(query[None], 10) for query in queries[:50]],
+    )
+    work = f"One query, 1,000,000 x 128, against FAISS flat (view built in {duration(building)})"
+    yield faster(work, ours / 50, theirs / 50, 2)
+    times = seconds(lambda: store.query(vector=queries), lambda: flat.search(queries, 10))
+    yield faster("A batch of 1,000", *times, 1)
+
+
+def bench_images(scratch):
+    cbir.index(crops(scratch / "photos", 100_000, (96, 64)), scratch / "store")
+    store, image = cbir.open_store(scratch / "store"), DATA / "corel1k/700.jpg"
+    (building,) = seconds(lambda: store.query(image), repeat=1)
+    times = seconds(
+        lambda: command(CBIR, "query", scratch / "store", image),
+        lambda: command(sys.executable, "-c", _IMPORTS),
+        repeat=7,
+    )
+    work = f"`cbir query IMAGE`, 100,000 stored, against its imports (view built in {duration(building)})"
+    yield within(work, *times, 1.5)
+
+    codes = store.order(None).open().codes
+    scanned = (codes.panels.nbytes + codes.facts.nbytes) / len(store)
+    yield Row(
+        "`standard`, scanned for each image",
+        f"{scanned:.0f} bytes",
+        "",
+        "",
+        "1,024 bytes",
+        scanned <= 1024,
+    )
+
+    view, paths = store.features(scaled=True).compute(), store.table()["path"].to_pylist()[::2000]
+    (building,) = seconds(lambda: store.query(id=paths[0], rerank=True), repeat=1)
+    flat = flat_index(view)
+    ours, theirs = seconds(
+        lambda: [store.query(id=path, rerank=True) for path in paths],
+        lambda: [flat.search(np.array([row]), 10) for row in view[::2000]],
+    )
+    work = f"`--rerank`, one query among 100,000, against FAISS flat (graph built in {duration(building)})"
+    yield within(work, ours / len(paths), theirs / len(paths), 20)
