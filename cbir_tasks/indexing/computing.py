@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..arrays import Array
 from ..cluster import Cluster, WorkerDied
@@ -28,9 +29,19 @@ class Computed:
 
 
 def compute(
-    task: Task, files: pa.Table, pending: Array, cluster: Cluster, partition_size: int | None
-) -> Computed:
-    """Index the pending rows of `files`. Each of them ends up in one receipt."""
+    task: Task,
+    files: pa.Table,
+    pending: Array,
+    cluster: Cluster,
+    partition_size: int | None,
+    computed: Computed,
+) -> None:
+    """Index the pending rows of `files`. Each of them ends up in one receipt of `computed`."""
+    if computed.receipts:  # From an earlier try, which a passing fault ended.
+        done = pa.concat_tables(receipt.rows.select(["path"]) for receipt in computed.receipts)
+        pending = pending[~flags(pc.is_in(files["path"].take(pending), done["path"]))]
+    if not len(pending):
+        return
     sizes = np.maximum(integers(files["size"])[pending], 0)
     describing = sum(feature.descriptor.milliseconds for feature in task.features)
     seconds = (describing + 0.3 + sizes / 80_000 + (0 if task.source.is_local else 2)) / 1000
@@ -42,7 +53,7 @@ def compute(
         for feature in task.features:
             if feature.descriptor.workers and (most := feature.descriptor.workers()):
                 cluster.prefer(most)
-    computed, cuts = Computed(), _cuts(seconds, cluster.width(), partition_size)
+    cuts = _cuts(seconds, cluster.width(), partition_size)
     partitions: Iterable[pa.Table] = (files.take(rows) for rows in np.split(pending, cuts))
     with cluster.monitor.progress("Indexing", len(pending)) as advance:
         if here:  # What hangs here goes on to workers, which can be ended.
@@ -52,7 +63,6 @@ def compute(
             with _announced(task, "away") as announced:
                 _Run(announced, cluster, advance, computed).all(partitions)
     task.store.delete(casualties)
-    return computed
 
 
 @contextmanager

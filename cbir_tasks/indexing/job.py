@@ -101,7 +101,7 @@ class _Job:
             return self._preview(plan, pending)
         computed = Computed()
         if len(pending):
-            computed = stage("compute", lambda: self._compute(plan, pending))
+            stage("compute", lambda: self._compute(plan, pending, computed))
             self.decoded += computed.decoded
         return stage("commit", lambda: self._commit(plan, len(pending), computed.receipts))
 
@@ -126,7 +126,8 @@ class _Job:
         self.stored = dict(self.base.features)
         self.adopted = read_receipts(self.files, work_files(self.files, ".parquet"))
         usable = fitting(self.adopted, self.base.features)
-        trusted = [r.origin == origin_of(self.source) for r in usable]
+        origins = origin_of(self.source), origin_of(self.source, self.features.values())
+        trusted = [receipt.origin in origins for receipt in usable]
         # A new decoder may read what the old refused, and a dropped feature may be what crashed.
         had = {key for s in self.base.recipes if not s.imported for key in s.fingerprints}
         outdated = self.base.decoder != DECODER_VERSION or not had <= self.features.keys()
@@ -147,10 +148,10 @@ class _Job:
             del self.first_draft
         return plan, pending
 
-    def _compute(self, plan: Plan, pending: Array) -> Computed:
+    def _compute(self, plan: Plan, pending: Array, computed: Computed) -> None:
         features, timeout = list(self.features.values()), self.options.image_timeout
         task = Task(self.source, self.files, features, *plan.known(pending), timeout)
-        return compute(task, plan.files, pending, self.cluster, self.options.partition_size)
+        compute(task, plan.files, pending, self.cluster, self.options.partition_size, computed)
 
     def _commit(self, plan: Plan, attempted: int, receipts: list[Receipt]) -> Summary:
         stored = dict(self.stored)

@@ -3,7 +3,7 @@
 import os
 import socket
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -33,8 +33,10 @@ Row = dict[str, Any]
 _PAUSES = (0.2, 1.0, None)
 
 
-def origin_of(source: Location) -> str:
-    return f"{DECODER_VERSION} {to_text(str(source))}"
+def origin_of(source: Location, blamed: Iterable[Feature] = ()) -> str:
+    """What a receipt's rows depend on. A crash may also depend on the features."""
+    fingerprints = sorted(feature.fingerprint for feature in blamed)
+    return " ".join([str(DECODER_VERSION), *fingerprints, to_text(str(source))])
 
 
 @dataclass(frozen=True)
@@ -101,9 +103,8 @@ def _noise() -> Array:
 
 
 def record_skip(task: Task, files: pa.Table, reason: str) -> Receipt:
-    return write_receipt(
-        task.store, _table(files, [{"reason": reason}], []), {}, origin_of(task.source)
-    )
+    rows = _table(files, [{"reason": reason}], [])
+    return write_receipt(task.store, rows, {}, origin_of(task.source, task.features))
 
 
 def warm_up(features: Sequence[Feature], *, single_thread: bool) -> None:

@@ -39,13 +39,12 @@ class Watch:
     ) -> Result | WorkerDied:
         """Run `work` on a thread until it ends, hangs, or is no longer wanted."""
         outcome: Future[Result] = Future()
-        threading.Thread(target=_settle, args=(outcome, work), daemon=True).start()
+        self._arm(batch)  # First, since the work may never hand the GIL back.
         try:
+            threading.Thread(target=_settle, args=(outcome, work), daemon=True).start()
             while not outcome.done() and time.monotonic() < self._deadline and wanted():
-                if self._expendable:
-                    # Code that hangs with the GIL stops this loop too, but not this timer.
-                    faulthandler.dump_traceback_later(self._timeout * batch + 2, file=2, exit=True)
-                wait([outcome], 0.25)
+                if not wait([outcome], 0.25).done:
+                    self._arm(batch)
         finally:
             if self._expendable:
                 faulthandler.cancel_dump_traceback_later()
@@ -56,6 +55,11 @@ class Watch:
         self._given_up = True
         wait([outcome], 1)  # Native code can crash if Python exits under it.
         return WorkerDied()
+
+    def _arm(self, batch: int) -> None:
+        """Code that hangs with the GIL stops the watching too, but not this timer."""
+        if self._expendable:
+            faulthandler.dump_traceback_later(self._timeout * batch + 2, file=2, exit=True)
 
 
 def _settle(future: Future[Result], work: Callable[[], Result]) -> None:

@@ -168,10 +168,14 @@ class LocalFiles(Files):
 
 def _write_through(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
+    try:
+        with path.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:  # A full disk's error does not say which disk.
+        error.filename = error.filename or str(path.parent)
+        raise
 
 
 def _sync(folder: Path) -> None:

@@ -22,7 +22,7 @@ class Receipt:
     features: dict[str, StoredFeature]
     """One segment for each."""
     origin: str
-    """The source and the decoder's version: what the rows' paths and reasons depend on."""
+    """What the rows' paths and reasons depend on, such as the source and the decoder."""
 
     def chunks(self) -> dict[str, int]:
         """The names and sizes of its segments' chunks."""
