@@ -92,7 +92,8 @@ def nanoseconds(moment: datetime) -> int:
 def _walk(root: str, unwanted: re.Pattern[str], unlisted: dict[str, str]) -> Iterator[File]:
     """Each folder once: under its own name if it has one here, else by the first link to it."""
     visited = {_identity(parent) for parent in Path(root).resolve().parents}
-    folders, links = [""], []
+    folders = [""]
+    links: list[str] = []
     while folders or links:
         if not folders:
             links.sort(reverse=True)

@@ -227,7 +227,8 @@ class _Work:
         waiting.clear()
 
     def _write(self) -> Receipt:
-        stored, contents = {}, {}
+        stored: dict[str, StoredFeature] = {}
+        contents: dict[str, bytes] = {}
         for feature in self.task.features:
             if values := self.values[feature.fingerprint]:
                 segment, encoded = encode_segment(feature.fingerprint, np.array(values))

@@ -140,7 +140,7 @@ def _fill_by_content(catalog: pa.Table, pool: pa.Table, names: Sequence[str]) ->
     for name in names:
         if catalog[name].null_count:
             gaps |= flags(catalog[name].is_null())
-    rows = np.flatnonzero(gaps & flags(catalog["content"].is_valid())) if gaps.any() else []
+    rows = np.flatnonzero(gaps & flags(catalog["content"].is_valid()))
     if not len(rows):
         return catalog
     wanted = catalog["content"].take(rows).combine_chunks().dictionary_encode()
