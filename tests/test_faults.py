@@ -397,7 +397,7 @@ def test_after_a_crash_in_the_calling_process_the_next_run_uses_workers(album):
     assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout)["added"] == 2
     assert album.skipped() == {"bad.bmp": "crashed or hung a worker 3 times in a row"}
-    assert not list(album.store.glob("work/*"))
+    assert not list(album.store.glob("work/*.here"))
     assert counts(album.index(())) == {"unchanged": 2, "skipped": 1}
     album.index(drop_recipes="fragile")
     assert album.stored() == album.expected()

@@ -146,7 +146,7 @@ def _fill_by_content(catalog: pa.Table, pool: pa.Table, names: Sequence[str]) ->
     wanted = catalog["content"].take(rows).combine_chunks().dictionary_encode()
     donors = integers(pc.index_in(pool["content"], wanted.dictionary))
     for name in names:
-        offered, values = integers(pool[name]), integers(catalog[name]).copy()
+        offered, values = integers(pool[name]), integers(catalog[name])
         best = np.full(len(wanted.dictionary), -1)
         good = (donors >= 0) & (offered >= 0)
         best[donors[good]] = offered[good]

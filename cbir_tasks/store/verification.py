@@ -98,7 +98,7 @@ def _drop(files: Files, damaged: set[str]) -> int:
             files.delete([receipt.name])
     catalog, dropped = read_catalog(Reader(files), manifest), False
     for key, feature in manifest.features.items():
-        addresses = integers(catalog[key]).copy()
+        addresses = integers(catalog[key])
         for segment, positions in by_segment(feature, addresses):
             if damaged.intersection(segment_files(key, segment)):
                 addresses[positions], dropped = -1, True
