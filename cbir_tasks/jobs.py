@@ -76,7 +76,8 @@ def reproduce(
 
 
 def index_on(cluster: Cluster, source: Place, store: Place, **options: Any) -> dict[str, Any]:
-    from .indexing.job import IndexOptions, run_index
+    from .indexing.job import run_index
+    from .indexing.options import IndexOptions
 
     return run_index(source, store, _checked(IndexOptions, options), cluster)
 

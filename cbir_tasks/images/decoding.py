@@ -3,8 +3,9 @@
 import io
 import warnings
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
@@ -92,7 +93,10 @@ def from_pillow(image: Image.Image, crop: Box | None = None, *, draft: bool = Fa
         box = x, y, max(x + 1, round(right * image.width)), max(y + 1, round(bottom * image.height))
         image = image.crop(box)
         image = image.reduce(_reduction(*image.size))
-    return Picture(np.asarray(image), width, height)
+    # Pillow keeps four bytes a pixel, and OpenCV drops the fourth faster than Pillow does.
+    padded = np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8).reshape(image.height, -1, 4)
+    pixels: Any = cv2.cvtColor(padded, cv2.COLOR_RGBA2RGB)
+    return Picture(pixels, width, height)
 
 
 def from_array(array: Array, crop: Box | None = None) -> Picture:

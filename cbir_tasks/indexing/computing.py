@@ -117,7 +117,7 @@ class _Run:
             if isinstance(done, WorkerDied):
                 lost.append(files)
                 continue
-            if self.cluster.remote:
+            if not here:
                 self._check_sight(done)
             self.computed.receipts.append(done.receipt)
             self.computed.decoded += done.decoded

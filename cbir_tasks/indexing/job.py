@@ -1,7 +1,5 @@
 """The stages of an index run: list, plan, compute, commit."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,29 +8,20 @@ import pyarrow as pa
 from ..arrays import Array
 from ..cluster import Cluster
 from ..columns import flags
-from ..errors import CbirError, unknown
+from ..errors import CbirError
 from ..images.limits import DECODER_VERSION
 from ..images.listing import Listing, list_source
 from ..locations import Location, Place, forget_connections
 from ..progress import Monitor
-from ..recipes.loading import (
-    DEFAULT_RECIPE,
-    RecipeLike,
-    features_of,
-    load_recipe,
-    pinned,
-    preset_names,
-)
 from ..store.catalog import read_catalog, user_columns, with_catalog
 from ..store.commits import check_ours, commit, latest_manifest, mark, until_committed
 from ..store.files import open_files
-from ..store.manifest import Manifest, StoredRecipe
 from ..store.reading import Reader
 from ..store.receipts import Receipt, read_receipts, work_files
-from ..store.snapshot import stored_form
 from .adopting import fitting, pooled
 from .changes import carry, compare, surely_removed, vanished
 from .computing import Computed, compute
+from .options import IndexOptions, intended
 from .partition import Task, origin_of
 from .planning import Plan
 
@@ -43,33 +32,6 @@ class IncompleteError(CbirError):
     """Many files could not be read. What could be was committed, as `summary` tells."""
 
     summary: Summary
-
-
-@dataclass(frozen=True, kw_only=True)
-class IndexOptions:
-    recipes: Sequence[RecipeLike] = ()
-    """Added to the store's recipes. A new store with none given gets `standard`."""
-    drop_recipes: Sequence[str] = ()
-    include: Sequence[str] = ()
-    exclude: Sequence[str] = ()
-    rehash: bool = False
-    """Read every file, to catch edits that kept size and time."""
-    retry_skipped: bool = False
-    relocate: bool = False
-    """Accept a source other than the store's."""
-    allow_removals: bool = False
-    """Accept an empty source, or the loss of more than half the images."""
-    dry_run: bool = False
-    max_failed_reads: int | None = None
-    """More than this fail the run. By default 5 or 1% of the files read, whichever is more, but
-    no more than half the files listed."""
-    image_timeout: float = 120
-    partition_size: int | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("image_timeout", "partition_size"):
-            if (value := getattr(self, name)) is not None and not value > 0:
-                raise CbirError(f"{name} must be above 0, not {value}.")
 
 
 def run_index(source: Place, store: Place, options: IndexOptions, cluster: Cluster) -> Summary:
@@ -92,9 +54,7 @@ class _Job:
         # The manifest comes first: a listing older than it could undo another writer's work.
         self.base = latest_manifest(self.files)
         self._check_places()
-        self.recipes = _recipes(self.base, options)
-        own = [stored.recipe for stored in self.recipes if not stored.imported]
-        self.features = {f.fingerprint: f for r in own for group in features_of(r) for f in group}
+        self.wanted, self.features = intended(self.base, options)
         listing = stage("list", lambda: list_source(self.source, options.include, options.exclude))
         plan, pending = stage("plan", lambda: self._plan(listing))
         if options.dry_run:
@@ -129,7 +89,7 @@ class _Job:
         origins = origin_of(self.source), origin_of(self.source, self.features.values())
         trusted = [receipt.origin in origins for receipt in usable]
         # A new decoder may read what the old refused, and a dropped feature may be what crashed.
-        had = {key for s in self.base.recipes if not s.imported for key in s.fingerprints}
+        had = set(self.base.fingerprints(imported=False))
         outdated = self.base.decoder != DECODER_VERSION or not had <= self.features.keys()
         plan = Plan(
             listing,
@@ -137,7 +97,7 @@ class _Job:
             pooled(usable, self.features, self.stored),
             np.repeat(np.array(trusted, bool), [len(r.rows) for r in usable]),
             list(self.features),
-            [key for stored in self.recipes if stored.imported for key in stored.fingerprints],
+            self.wanted.fingerprints(imported=True),
             self.options.rehash,
             self.options.retry_skipped or (outdated and self.base.snapshot > 0),
         )
@@ -160,8 +120,7 @@ class _Job:
         changes = compare(plan, draft)
         self._check_loss(changes.lost)
         catalog = carry(plan, draft.catalog, changes)
-        facts = {"source": str(self.source), "decoder": DECODER_VERSION, "recipes": self.recipes}
-        manifest = self.base.model_copy(update=facts)
+        manifest = self.wanted.model_copy(update={"source": str(self.source)})
         if not _same_rows(catalog, plan.old):
             mark(self.files)
             manifest = manifest.model_copy(update={"features": stored})
@@ -230,30 +189,3 @@ def _same_rows(new: pa.Table, old: pa.Table) -> bool:
     names = sorted(set(old.column_names) - set(user_columns(old.column_names)))
     same_columns = set(new.column_names) == set(old.column_names)
     return same_columns and bool(new.select(names).equals(old.select(names)))
-
-
-def _recipes(base: Manifest, options: IndexOptions) -> list[StoredRecipe]:
-    """The store's recipes with the asked changes, under the fingerprints of today's code."""
-    recipes = {stored.name: stored for stored in base.recipes}
-    for name in options.drop_recipes:
-        if name not in (known := [stored.name for stored in base.recipes]):
-            raise unknown("recipe of the store", name, known)
-        recipes.pop(name, None)
-    asked = list(options.recipes)
-    if not asked and all(stored.imported for stored in recipes.values()):
-        if options.drop_recipes:
-            raise CbirError("That would leave no recipe to index with. Add one with --recipe.")
-        asked = [DEFAULT_RECIPE]
-    for wanted in asked:
-        if isinstance(wanted, str) and wanted in recipes and wanted not in preset_names():
-            continue
-        recipe = pinned(load_recipe(wanted))
-        if recipe.name in recipes and recipes[recipe.name].imported:
-            raise CbirError(
-                f"{recipe.name!r} names imported vectors. Give the recipe another name."
-            )
-        recipes[recipe.name] = StoredRecipe(recipe=recipe, features=[])
-    return [
-        stored if stored.imported else stored_form(load_recipe(stored.recipe))
-        for stored in recipes.values()
-    ]

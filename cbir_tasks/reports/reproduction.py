@@ -16,7 +16,8 @@ from ..evaluation.job import EvaluateOptions, Job
 from ..evaluation.judgments import Images
 from ..evaluation.labels import file_numbers
 from ..images.thumbnails import small_jpeg, source_pixels
-from ..indexing.job import IndexOptions, run_index
+from ..indexing.job import run_index
+from ..indexing.options import IndexOptions
 from ..locations import Location, Place
 from ..recipes.loading import parse_recipe
 from ..store.snapshot import Snapshot

@@ -78,7 +78,7 @@ def user_columns(names: Sequence[str]) -> list[str]:
 
 def with_catalog(files: Files, manifest: Manifest, catalog: pa.Table) -> Manifest:
     """Write the catalog, and return the manifest with it and with only what it still needs."""
-    wanted = dict.fromkeys(name for recipe in manifest.recipes for name in recipe.fingerprints)
+    wanted = manifest.fingerprints(imported=False) + manifest.fingerprints(imported=True)
     indexed = flags(catalog["reason"].is_null())
     paths = xxhash.xxh3_128()
     for buffer in catalog["path"].filter(indexed).combine_chunks().buffers()[1:]:

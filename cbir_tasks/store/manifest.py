@@ -90,5 +90,12 @@ class Manifest(Data):
     catalog: Blob | None = None
     annotations: list[str] = []
     recipes: list[StoredRecipe] = []
+    copies: list[str] = []
+    """The fingerprints of what finding duplicates needs, which is kept beside any recipes."""
     features: dict[str, StoredFeature] = {}
     history: list[Event] = []
+
+    def fingerprints(self, *, imported: bool) -> list[str]:
+        """Those of the imported vectors, or of the features that are computed from images."""
+        own = (key for r in self.recipes if r.imported == imported for key in r.fingerprints)
+        return list(dict.fromkeys([*own, *(() if imported else self.copies)]))

@@ -1,10 +1,12 @@
 """Gray-level co-occurrence matrices."""
 
 import numpy as np
-from numpy import uint32
+from numpy import uint16, uint64
 
 from ...arrays import Array
 from ...jit import kernel
+
+_CHUNK, _FEW_LEVELS = 1024, 20
 
 
 @kernel
@@ -13,41 +15,53 @@ def cooccurrence(gray: Array, mask: Array | None, levels: int, distance: int) ->
 
     With a mask, both pixels of a pair must lie in it. A direction with no pair is all zero.
     """
-    height, width = gray.shape
-    # One more level stands for "outside": a border of it spares the loop all edge cases.
-    side, stride = levels + 1, width + distance
-    padded = np.full((height + distance + 1) * stride + 2, levels, np.uint16)
-    for y in range(height):
-        source, target = gray[y], padded[y * stride :]
-        for x in range(width):
-            target[x] = np.uint16(source[x] * levels) >> 8
-        if mask is not None:
-            for x in range(width):
-                target[x] = target[x] if mask[y, x] else levels
+    # One more level stands for "outside". With a border of it, the image is one long row.
+    side, stride = levels + 1, gray.shape[1] + distance
+    length = len(gray) * stride
+    padded = np.full(length + distance * (stride + 1), levels, np.uint16)
+    for y in range(len(gray)):
+        for x in range(gray.shape[1]):
+            level = uint16(gray[y, x] * uint16(levels)) >> 8
+            padded[uint64(y * stride + x)] = level if mask is None or mask[y, x] else levels
 
-    shifts = (distance, distance * (stride + 1), distance * stride, distance * (stride - 1))
-    # Even and odd pixels count apart, so that equal neighbors do not wait for each other.
-    counts = np.zeros(8 * side * side, np.int32)
-    even = (width + 1) // 2 * 2
-    cells = np.empty((4, even), np.uint32)
-    offsets = (np.arange(even) % 2 * side * side).astype(np.uint32)
-    for y in range(height):
-        here = padded[y * stride :]
-        for d in range(4):
-            there, row, base = here[shifts[d] :], cells[d], 2 * d * side * side
-            for x in range(even):
-                row[x] = uint32(base + offsets[x] + here[x] * side + there[x])
-        for x in range(even):
-            for d in range(4):
-                counts[cells[d, x]] += 1
+    # With few levels, one count of a pixel and two neighbors serves two directions.
+    depth = side if side <= _FEW_LEVELS else 1
+    shifts = distance * np.array([1, stride + 1, stride, stride - 1])
+    pairs = np.zeros((4, side, side), np.int32)
+    for d in range(0, 4, 1 if depth == 1 else 2):
+        other = d if depth == 1 else d + 1
+        counts = _triples(padded, length, shifts[d], shifts[other], side, depth)
+        for i in range(levels):
+            for j in range(side):
+                for k in range(depth):
+                    count = counts[uint64((i * side + j) * depth + k)]
+                    pairs[d, i, j] += count
+                    pairs[other, i, k] += count if depth > 1 else 0
 
-    pairs = counts.reshape(4, 2, side, side)
-    shares = np.zeros((4, levels, levels))
+    shares = np.empty((4, levels, levels))
     for d in range(4):
+        scale = 1 / max(2 * pairs[d, :levels, :levels].sum(), 1)
         for i in range(levels):
             for j in range(levels):
-                shares[d, i, j] = (
-                    pairs[d, 0, i, j] + pairs[d, 1, i, j] + pairs[d, 0, j, i] + pairs[d, 1, j, i]
-                )
-        shares[d] /= max(shares[d].sum(), 1)
+                shares[d, i, j] = (pairs[d, i, j] + pairs[d, j, i]) * scale
     return shares
+
+
+@kernel
+def _triples(row: Array, length: int, first: int, second: int, side: int, depth: int) -> Array:
+    """Flat counts of `side x side x depth`: a level, the one `first` on, and the one `second` on."""
+    # Four tables in turn, so that equal neighbors do not wait for each other.
+    size = side * side * depth
+    counts, cells = np.zeros(4 * size, np.int32), np.empty(_CHUNK, np.uint32)
+    turns = (np.arange(_CHUNK) % 4 * size).astype(np.uint32)
+    for start in range(0, length, _CHUNK):
+        a, b, c = row[start:], row[start + first :], row[start + second :]
+        count = min(_CHUNK, length - start)
+        for i in range(count):
+            cells[i] = turns[i] + (a[i] * side + b[i]) * depth + (c[i] if depth > 1 else 0)
+        for i in range(count):
+            counts[cells[i]] += 1
+    for turn in range(1, 4):
+        for i in range(size):
+            counts[i] += counts[uint64(turn * size + i)]
+    return counts

@@ -36,21 +36,19 @@ def _cell_histograms(gray: Array, cells: int, orientations: int, direction_bins:
         # A histogram for each column, so that no sum waits for its neighbor's.
         columns = np.zeros((width, orientations), np.float32)
         for y in range(row * tall, (row + 1) * tall):
-            step = 1 if 0 < y < height - 1 else 0
-            above, below = gray[y - step], gray[y + step]
-            left, right, inner = gray[y], gray[y, 2:], across[1:]
+            above, below = (y - 1, y + 1) if 0 < y < height - 1 else (y, y)
             for x in range(width - 2):
-                inner[x] = int32(right[x]) - int32(left[x])
+                across[x + 1] = int32(gray[y, x + 2]) - int32(gray[y, x])
             for x in range(width):
-                dx, dy = across[x], int32(int32(below[x]) - int32(above[x]))
+                dx, dy = across[x], int32(int32(gray[below, x]) - int32(gray[above, x]))
                 magnitudes[x] = np.sqrt(float32(int32(dx * dx + dy * dy)))
-                gradients[x] = (512 * dy + dx if dy >= 0 else -512 * dy - dx) + 255
+                gradients[x] = int32(int32(512 * abs(dy)) + (dx if dy >= 0 else int32(-dx))) + 255
             for x in range(cells * wide):
                 columns[x, direction_bins[gradients[x]]] += magnitudes[x]
         for column in range(cells):
             cell = result[row, column]
             for x in range(column * wide, (column + 1) * wide):
                 for b in range(orientations):
-                    cell[b] += columns[x, b] / max(tall * wide, 1)
-            cell /= np.sqrt((cell * cell).sum() + 1e-10)
+                    cell[b] += columns[np.uint64(x), b]
+            cell /= np.sqrt((cell * cell).sum() + 1e-10 * max(tall * wide, 1) ** 2)
     return result.ravel()

@@ -14,13 +14,14 @@ _HUE_EDGES = (4, 8, 15, 31, 38, 54, 59, 63)
 
 def hsv_histogram(tile: Tile, cumulative: bool) -> Array:
     """The share of pixels in each of the 72 bins `9H + 3S + V`, or its running sum."""
-    counts = tile.shared(_counts)
-    shares: Array = (counts.cumsum() if cumulative else counts) / (tile.rgb.size // 3)
+    return _histogram(tile.rgb.reshape(-1), cumulative)
+
+
+@kernel
+def _histogram(rgb: Array, cumulative: bool) -> Array:
+    counts = count_bytes(_bins(rgb))[:72].astype(np.float64)
+    shares: Array = (counts.cumsum() if cumulative else counts) / (rgb.size // 3)
     return shares
-
-
-def _counts(tile: Tile) -> Array:
-    return count_bytes(_bins(tile.rgb.reshape(-1)))[:72]
 
 
 @kernel

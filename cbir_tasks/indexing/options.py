@@ -1,0 +1,82 @@
+"""What an index run is asked to do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..errors import CbirError, unknown
+from ..images.limits import DECODER_VERSION
+from ..recipes.loading import (
+    COPIES_RECIPE,
+    DEFAULT_RECIPE,
+    RecipeLike,
+    features_of,
+    load_recipe,
+    pinned,
+    preset_names,
+)
+from ..recipes.model import Feature
+from ..store.manifest import Manifest, StoredRecipe
+from ..store.snapshot import stored_form
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexOptions:
+    recipes: Sequence[RecipeLike] = ()
+    """Added to the store's recipes. A new store with none given gets `standard`."""
+    drop_recipes: Sequence[str] = ()
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    rehash: bool = False
+    """Read every file, to catch edits that kept size and time."""
+    retry_skipped: bool = False
+    relocate: bool = False
+    """Accept a source other than the store's."""
+    allow_removals: bool = False
+    """Accept an empty source, or the loss of more than half the images."""
+    dry_run: bool = False
+    max_failed_reads: int | None = None
+    """More than this fail the run. By default 5 or 1% of the files read, whichever is more, but
+    no more than half the files listed."""
+    image_timeout: float = 120
+    partition_size: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("image_timeout", "partition_size"):
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise CbirError(f"{name} must be above 0, not {value}.")
+
+
+def intended(base: Manifest, options: IndexOptions) -> tuple[Manifest, dict[str, Feature]]:
+    """The manifest with the recipes that it is to have, and all features to compute for them."""
+    recipes, copies = _recipes(base, options), stored_form(load_recipe(COPIES_RECIPE))
+    computed = [stored.recipe for stored in (*recipes, copies) if not stored.imported]
+    features = {f.fingerprint: f for each in computed for group in features_of(each) for f in group}
+    update = {"recipes": recipes, "copies": copies.fingerprints, "decoder": DECODER_VERSION}
+    return base.model_copy(update=update), features
+
+
+def _recipes(base: Manifest, options: IndexOptions) -> list[StoredRecipe]:
+    """The store's recipes with the asked changes, under the fingerprints of today's code."""
+    recipes = {stored.name: stored for stored in base.recipes}
+    for name in options.drop_recipes:
+        if name not in (known := [stored.name for stored in base.recipes]):
+            raise unknown("recipe of the store", name, known)
+        recipes.pop(name, None)
+    asked = list(options.recipes)
+    if not asked and all(stored.imported for stored in recipes.values()):
+        if options.drop_recipes:
+            raise CbirError("That would leave no recipe to index with. Add one with --recipe.")
+        asked = [DEFAULT_RECIPE]
+    for wanted in asked:
+        if isinstance(wanted, str) and wanted in recipes and wanted not in preset_names():
+            continue
+        recipe = pinned(load_recipe(wanted))
+        if recipe.name in recipes and recipes[recipe.name].imported:
+            raise CbirError(
+                f"{recipe.name!r} names imported vectors. Give the recipe another name."
+            )
+        recipes[recipe.name] = StoredRecipe(recipe=recipe, features=[])
+    return [
+        stored if stored.imported else stored_form(load_recipe(stored.recipe))
+        for stored in recipes.values()
+    ]
