@@ -3,6 +3,7 @@
 A benchmark is a function `bench_*(scratch)` in this folder that yields `harness.Row`s.
 """
 
+import compileall
 import importlib
 import os
 import sys
@@ -11,7 +12,11 @@ from pathlib import Path
 
 if __name__ == "__main__":
     os.environ.update(AWS_EC2_METADATA_DISABLED="true", DO_NOT_TRACK="1")
+    os.environ["PREFECT_SERVER_ANALYTICS_ENABLED"] = "false"
     os.environ.pop("PREFECT_API_URL", None)
+    # An installed package has its bytecode, whatever PYTHONDONTWRITEBYTECODE says.
+    for package in ("cbir_tasks", "flows"):
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     print("| Work | cbir | Peer or floor | Result | Target | |\n|---|---|---|---|---|---|")
     for file in sorted(Path(__file__).parent.glob("bench_*.py")):
         for name, bench in vars(importlib.import_module(f"benchmarks.{file.stem}")).items():

@@ -9,7 +9,7 @@ import cbir_tasks as cbir
 from .harness import CBIR, DATA, Row, command, duration, faster, seconds, within
 from .inputs import classes, crops, vector_store
 
-_IMPORTS = "import click, cv2, numba, numpy, PIL.Image, pyarrow.compute, pyarrow.parquet, pydantic.main, xxhash"
+_IMPORTS = "import click, cv2, numba, numpy, PIL.Image, simplejpeg, pyarrow.compute, pyarrow.parquet, pydantic.main, xxhash"
 
 
 def flat_index(vectors):

@@ -1,6 +1,8 @@
 """Compile kernels with numba: cached on disk, and free of the GIL."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -13,6 +15,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 if not numba.config.CACHE_DIR and not os.access(Path(__file__).parent, os.W_OK):
     os.environ["NUMBA_CACHE_DIR"] = numba.config.CACHE_DIR = str(cache_folder("kernels"))
+
+if platform.libc_ver()[0] == "glibc":
+    # Kernels allocate buffers of an image's size over and over. Under Dask's setting, glibc gives
+    # each back to the system and faults it in again, which costs as much as the kernels do. These
+    # are the limits that glibc otherwise reaches by itself: M_MMAP_THRESHOLD, M_TRIM_THRESHOLD.
+    ctypes.CDLL(None).mallopt(-3, 32 << 20)
+    ctypes.CDLL(None).mallopt(-1, 64 << 20)
 
 
 def kernel(function: Function) -> Function:

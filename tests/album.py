@@ -20,10 +20,12 @@ import cbir_tasks as cbir
 from cbir_tasks.descriptors import registry
 from cbir_tasks.images.names import to_text
 from cbir_tasks.store import files
+from cbir_tasks.store.snapshot import stored_form
 
 PLUGIN = Path(__file__).with_name("color_plugin.py")
 CRASH, HANG, HANG_WITH_GIL, PREEMPT, GREEDY = range(201, 206)
 LISTED = ("added", "changed", "moved", "unchanged", "stale", "skipped")
+COPIES = stored_form(cbir.load_recipe("copies")).fingerprints
 CBIR = sys.executable, "-m", "cbir_flows.cli"
 
 
@@ -107,7 +109,13 @@ class Album:
         return {row["path"]: row["reason"] for row in self.open().skipped().to_pylist()}
 
     def chunks(self):
-        return sorted(self.store.glob("segments/*/*.zarr/c.*"))
+        """Those of the recipes' features."""
+        chunks = self.store.glob("segments/*/*.zarr/c.*")
+        return sorted(chunk for chunk in chunks if chunk.parent.parent.name not in COPIES)
+
+    def segments(self):
+        """The most segments that any feature has."""
+        return max(len(f.segments) for f in self.open().contents.manifest.features.values())
 
     def receipts(self):
         return sorted(self.store.glob("work/*.parquet"))

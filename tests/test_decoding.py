@@ -72,6 +72,19 @@ def test_the_working_size_depends_on_the_file_alone(kind, size, working):
     assert picture[1:] == size
 
 
+@pytest.mark.parametrize("size", [(384, 256), (801, 555), (1700, 1101), (3300, 2101), (9, 9)])
+@pytest.mark.parametrize(
+    "options", [{}, {"progressive": True}, {"subsampling": 0}, {"keep_rgb": True}]
+)
+def test_sound_and_bent_jpegs_decode_to_the_same_pixels(size, options):
+    sound = jpeg(PHOTO.resize(size), **options)
+    bent = sound[:-2] + b"junk" * 99 + sound[-2:]
+    picture, pixels = Image.open(io.BytesIO(sound)), decode(sound).pixels
+    picture.draft(None, (384, 256))
+    assert error(pixels, picture) == 0
+    assert error(decode(bent).pixels, pixels) == 0
+
+
 def test_a_200_megapixel_photo_is_read():
     assert decode(encode(Image.new("L", (16320, 12240)), "JPEG"))[1:] == (16320, 12240)
 

@@ -62,7 +62,7 @@ def finished(album):
     """How many images the partitions that are marked complete have described."""
     files = open_files(album.store)
     receipts = read_receipts(files, work_files(files, ".parquet"))
-    return sum(f.segments[0].rows for receipt in receipts for f in receipt.features.values())
+    return sum(max((f.segments[0].rows for f in r.features.values()), default=0) for r in receipts)
 
 
 def check_recovery(album, old):
@@ -129,7 +129,7 @@ def test_a_compaction_that_fails_at_any_write(outdated):
         assert outdated.stored() == outdated.expected()
         assert cbir.verify(outdated.store)["damaged"] == []
         cbir.compact(outdated.store, keep_days=0)
-        assert outdated.open().info()["segments"] == 1
+        assert outdated.segments() == 1
         assert outdated.stored() == outdated.expected()
         if not struck:
             break

@@ -16,7 +16,7 @@ import cbir_tasks as cbir
 from cbir_tasks import CbirError
 from cbir_tasks.store import commits, compaction, verification
 from cbir_tasks.store.files import new_name, open_files
-from tests.album import CBIR, album_fixture, counts, run, tree  # noqa: F401
+from tests.album import CBIR, COPIES, album_fixture, counts, run, tree  # noqa: F401
 
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 
@@ -118,8 +118,8 @@ def test_an_expired_number_cannot_be_won_again(three):
 
 def test_compaction_merges_and_leaves_open_readers_alone(three):
     reader = three.open()
-    assert cbir.compact(three.store)["merged_segments"] == 3
-    assert three.open().info()["segments"] == 1
+    assert cbir.compact(three.store)["merged_segments"] == 3 * (1 + len(COPIES))
+    assert three.segments() == 1
     assert reader.query(id="001.bmp") == three.open().query(id="001.bmp")
     assert cbir.compact(three.store, keep_days=0)["freed_bytes"] > 0
     assert (len(three.chunks()), three.stored()) == (1, three.expected())
@@ -187,7 +187,7 @@ def test_a_year_of_nightly_runs_stays_small_and_then_comes_to_rest(album, wait_d
         album.put(f"new/{night}.bmp", 1000 + night)
         album.index()
         cbir.compact(album.store, tolerate=16)
-        assert album.open().info()["segments"] <= 16
+        assert album.segments() <= 16
         wait_days(2)
     assert album.stored() == album.expected()
     assert len(kept(album)) <= 32
@@ -289,7 +289,8 @@ def test_a_newer_format_is_refused_by_all_and_left_alone(three):
 def test_plain_zarr_and_parquet_read_a_store(three):
     manifest = json.loads(max(three.store.glob("manifests/*/manifest.json")).read_text())
     catalog = pq.read_table(three.store / manifest["catalog"]["name"]).to_pylist()
-    ((key, feature),) = manifest["features"].items()
+    ((key,),) = manifest["recipes"][0]["features"]
+    feature = manifest["features"][key]
     values = {}
     for segment in feature["segments"]:
         array = zarr.open_array(three.store / f"segments/{key}/{segment['name']}.zarr", mode="r")

@@ -2,11 +2,12 @@
 
 import io
 import warnings
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
+import simplejpeg
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from ..arrays import Array, Pixels
@@ -57,7 +58,7 @@ def decode(data: bytes, crop: Box | None = None, max_pixels: int = MAX_PIXELS) -
         image = _open(data)
         if image.width * image.height > max_pixels:
             raise Image.DecompressionBombError
-        return from_pillow(image, crop, draft=True)
+        return from_pillow(image, crop, data)
     except (BadImageError, MemoryError):
         raise
     except UnidentifiedImageError:
@@ -68,18 +69,23 @@ def decode(data: bytes, crop: Box | None = None, max_pixels: int = MAX_PIXELS) -
         raise BadImageError(f"cannot be decoded: {error}") from error
 
 
-def from_pillow(image: Image.Image, crop: Box | None = None, *, draft: bool = False) -> Picture:
-    """The working image of an open picture, which stays as it is unless `draft` is set."""
+def from_pillow(image: Image.Image, crop: Box | None = None, data: bytes | None = None) -> Picture:
+    """The working image of an open picture. Given its file's `data`, it may be altered."""
     left, top, right, bottom = crop or (0, 0, 1, 1)
     kept = min(right - left, bottom - top)
     (width, height), factor = image.size, _reduction(image.width * kept, image.height * kept)
-    if draft and factor > 1 and image.format in ("JPEG", "MPO"):
-        image.draft(None, (width // factor, height // factor))
+    pixels: Any = None
+    if data is not None and image.format in ("JPEG", "MPO"):
+        pixels = _jpeg(image, data, min(factor, 8))
         factor //= min(factor, 8)
     else:
         image.load()  # Some formats turn themselves upright here.
         width, height = image.size
     turn, profile = _turn(image), image.info.get("icc_profile")
+    if pixels is not None:
+        if not (turn is not None or crop or factor > 1 or _transform(profile, "RGB")):
+            return Picture(pixels, width, height)
+        image = Image.fromarray(pixels)
     image = _opaque(_eight_bits(image))
     if factor > 1:
         image = image.reduce(factor)
@@ -93,10 +99,7 @@ def from_pillow(image: Image.Image, crop: Box | None = None, *, draft: bool = Fa
         box = x, y, max(x + 1, round(right * image.width)), max(y + 1, round(bottom * image.height))
         image = image.crop(box)
         image = image.reduce(_reduction(*image.size))
-    # Pillow keeps four bytes a pixel, and OpenCV drops the fourth faster than Pillow does.
-    padded = np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8).reshape(image.height, -1, 4)
-    pixels: Any = cv2.cvtColor(padded, cv2.COLOR_RGBA2RGB)
-    return Picture(pixels, width, height)
+    return Picture(np.asarray(image), width, height)
 
 
 def from_array(array: Array, crop: Box | None = None) -> Picture:
@@ -116,6 +119,22 @@ def _open(data: bytes) -> Image.Image:
     except UnidentifiedImageError:
         _register_heif()
         return Image.open(io.BytesIO(data), formats=_OTHER_FORMATS)
+
+
+def _jpeg(image: Image.Image, data: bytes, factor: int) -> Pixels | None:
+    """Reduced pixels of a sound color JPEG; or None, with Pillow set to reduce likewise.
+
+    Both use libjpeg-turbo and give the same pixels. simplejpeg is a third faster, since it writes
+    straight into an array, but it refuses the files that bend the standard.
+    """
+    if image.mode == "RGB":
+        width, height = (-(-side // factor) for side in image.size)
+        with suppress(ValueError):
+            pixels: Pixels = simplejpeg.decode_jpeg(data, min_width=width, min_height=height)
+            if pixels.shape == (height, width, 3):
+                return pixels
+    image.draft(None, (image.width // factor, image.height // factor))
+    return None
 
 
 @cache
@@ -176,14 +195,16 @@ def _opaque(image: Image.Image) -> Image.Image:
 
 
 def _srgb(image: Image.Image, profile: object) -> Image.Image:
-    if isinstance(profile, bytes) and (transform := _transform(profile, image.mode)):
+    if transform := _transform(profile, image.mode):
         return transform.apply(image)
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
 @lru_cache(maxsize=32)
-def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+def _transform(profile: object, mode: str) -> ImageCms.ImageCmsTransform | None:
     """From a profile to sRGB; None if the profile is unusable or is sRGB itself."""
+    if not isinstance(profile, bytes):
+        return None
     try:
         transform = ImageCms.buildTransform(
             io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB"

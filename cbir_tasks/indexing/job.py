@@ -83,6 +83,7 @@ class _Job:
         if not len(listing.files) and not (self.options.allow_removals and self.base.snapshot):
             remedy = " To empty the store, add --allow-removals." if self.base.images else ""
             raise CbirError(f"Found no images in {self.source}, so nothing was changed.{remedy}")
+        pa.default_memory_pool().release_unused()  # Sorting the listing took twice its size.
         self.stored = dict(self.base.features)
         self.adopted = read_receipts(self.files, work_files(self.files, ".parquet"))
         usable = fitting(self.adopted, self.base.features)

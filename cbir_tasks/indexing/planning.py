@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,9 @@ import pyarrow.compute as pc
 from ..arrays import Array
 from ..columns import flags, integers, nullable
 from ..images.listing import FILES, Listing
-from ..store.catalog import CATALOG, put, under
+from ..store.catalog import CATALOG, first_from, put, under
+
+_STRETCH = 2**15
 
 
 @dataclass
@@ -42,7 +45,7 @@ class Plan:
             both = pa.concat_tables([self.files, held])
             order = pc.sort_indices(both["path"])
             self.files, self.listed = both.take(order), integers(order) < len(self.files)
-        self.before = positions(self.files["path"], self.old["path"])
+        self.before = _join(self.files["path"], self.old["path"])
 
     def draft(self, fresh: pa.Table | None = None) -> "Draft":
         """The catalog as far as it is known, given this run's receipts."""
@@ -67,20 +70,11 @@ class Plan:
         stale = retry[chosen] & (self.before >= 0) & ~skipped[self.before]
         chosen = np.where(stale | ~self.listed, self.before, chosen)
 
-        if np.array_equal(chosen, np.arange(len(self.old))):
-            catalog = pool.slice(0, len(chosen))
-        else:
-            catalog = pool.drop_columns("path").take(nullable(chosen))
-        catalog = put(catalog, "path", self.files["path"])
-        catalog = _fill_by_content(catalog, pool, ["width", "height", *self.computed])
-        incomplete = chosen < 0
-        for name in self.computed:
-            if catalog[name].null_count:
-                incomplete |= flags(catalog[name].is_null()) & ~skipped[chosen]
-        catalog = catalog.select([*CATALOG.names, *self.computed, *self.imported])
-        return Draft(
-            catalog, np.flatnonzero(incomplete & self.listed), stale, retry[chosen] | stale
-        )
+        pool = _fill_by_content(pool.drop_columns("path"), ["width", "height", *self.computed])
+        lacking = _pad(_gaps(pool, self.computed), True) & ~skipped
+        pool = pool.select([*CATALOG.names[1:], *self.computed, *self.imported])
+        pending = np.flatnonzero(lacking[chosen] & self.listed)
+        return Draft(self.files["path"], pool, chosen, pending, stale, retry[chosen] | stale)
 
     def known(self, pending: Array) -> tuple[Array, Array]:
         """Contents that a pending file may have, sorted, and which features each has."""
@@ -108,18 +102,38 @@ class Plan:
         held, paths = np.zeros(len(self.old), bool), self.old["path"]
         for folder in self.listing.unlisted:
             held[under(paths, folder)] = True
-        return held & (positions(paths, self.listing.files["path"]) < 0)
+        return held & (_join(paths, self.listing.files["path"]) < 0)
 
 
 @dataclass(frozen=True)
 class Draft:
-    catalog: pa.Table
+    paths: pa.ChunkedArray
+    pool: pa.Table
+    chosen: Array
+    """For each file, the row of the pool that has its facts, or -1."""
     pending: Array
     """Rows whose files must still be read."""
     stale: Array
     """Which files could not be read and keep their old features."""
     failed: Array
     """Which files could not be read."""
+
+    @cached_property
+    def catalog(self) -> pa.Table:
+        same = np.array_equal(self.chosen, np.arange(len(self.pool)))
+        rows = self.pool if same else self.pool.take(nullable(self.chosen))
+        return rows.add_column(0, "path", self.paths)
+
+
+def _join(paths: pa.ChunkedArray, among: pa.ChunkedArray) -> Array:
+    """`positions` for two ascending columns, a stretch at a time so that little is hashed."""
+    found = np.empty(len(paths), np.int64)
+    for start in range(0, len(paths), _STRETCH):
+        ours = paths[start : start + _STRETCH]
+        first, last = (first_from(among, ours[end].as_py()) for end in (0, -1))
+        places = positions(ours, among[first : last + 1])
+        found[start : start + _STRETCH] = np.where(places < 0, -1, places + first)
+    return found
 
 
 def positions(values: pa.ChunkedArray, among: pa.ChunkedArray) -> Array:
@@ -134,25 +148,30 @@ def positions(values: pa.ChunkedArray, among: pa.ChunkedArray) -> Array:
     return found
 
 
-def _fill_by_content(catalog: pa.Table, pool: pa.Table, names: Sequence[str]) -> pa.Table:
-    """Fill gaps in columns that depend on content alone from any row of the same content."""
-    gaps = np.zeros(len(catalog), bool)
+def _gaps(table: pa.Table, names: Sequence[str]) -> Array:
+    """Which rows lack a value in any of these columns."""
+    gaps = np.zeros(len(table), bool)
     for name in names:
-        if catalog[name].null_count:
-            gaps |= flags(catalog[name].is_null())
-    rows = np.flatnonzero(gaps & flags(catalog["content"].is_valid()))
+        if table[name].null_count:
+            gaps |= flags(table[name].is_null())
+    return gaps
+
+
+def _fill_by_content(pool: pa.Table, names: Sequence[str]) -> pa.Table:
+    """Fill gaps in columns that depend on content alone from any row of the same content."""
+    rows = np.flatnonzero(_gaps(pool, names) & flags(pool["content"].is_valid()))
     if not len(rows):
-        return catalog
-    wanted = catalog["content"].take(rows).combine_chunks().dictionary_encode()
+        return pool
+    wanted = pool["content"].take(rows).combine_chunks().dictionary_encode()
     donors = integers(pc.index_in(pool["content"], wanted.dictionary))
     for name in names:
-        offered, values = integers(pool[name]), integers(catalog[name])
+        values = integers(pool[name])
         best = np.full(len(wanted.dictionary), -1)
-        good = (donors >= 0) & (offered >= 0)
-        best[donors[good]] = offered[good]
+        good = (donors >= 0) & (values >= 0)
+        best[donors[good]] = values[good]
         values[rows] = np.where(values[rows] >= 0, values[rows], best[integers(wanted.indices)])
-        catalog = put(catalog, name, nullable(values).cast(catalog[name].type))
-    return catalog
+        pool = put(pool, name, nullable(values).cast(pool[name].type))
+    return pool
 
 
 def _pad(values: Array, last: object) -> Array:

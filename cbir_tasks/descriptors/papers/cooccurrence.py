@@ -50,10 +50,10 @@ def cooccurrence(gray: Array, mask: Array | None, levels: int, distance: int) ->
 @kernel
 def _triples(row: Array, length: int, first: int, second: int, side: int, depth: int) -> Array:
     """Flat counts of `side x side x depth`: a level, the one `first` on, and the one `second` on."""
-    # Four tables in turn, so that equal neighbors do not wait for each other.
+    # Two tables in turn, so that equal neighbors do not wait for each other.
     size = side * side * depth
-    counts, cells = np.zeros(4 * size, np.int32), np.empty(_CHUNK, np.uint32)
-    turns = (np.arange(_CHUNK) % 4 * size).astype(np.uint32)
+    counts, cells = np.zeros(2 * size, np.int32), np.empty(_CHUNK, np.uint32)
+    turns = (np.arange(_CHUNK) % 2 * size).astype(np.uint32)
     for start in range(0, length, _CHUNK):
         a, b, c = row[start:], row[start + first :], row[start + second :]
         count = min(_CHUNK, length - start)
@@ -61,7 +61,6 @@ def _triples(row: Array, length: int, first: int, second: int, side: int, depth:
             cells[i] = turns[i] + (a[i] * side + b[i]) * depth + (c[i] if depth > 1 else 0)
         for i in range(count):
             counts[cells[i]] += 1
-    for turn in range(1, 4):
-        for i in range(size):
-            counts[i] += counts[uint64(turn * size + i)]
+    for i in range(size):
+        counts[i] += counts[uint64(size + i)]
     return counts

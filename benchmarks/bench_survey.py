@@ -1,0 +1,221 @@
+"""Every command and interface beside its floor, on inputs that nothing was tuned to."""
+
+import http.client
+import itertools
+import os
+import shutil
+import sys
+
+import numpy as np
+
+import cbir_tasks as cbir
+from cbir_tasks.search.distances import DISTANCES
+from tests.servers import free_port, prefect_server, running, wait_for
+
+from .harness import CBIR, DATA, command, seconds, within
+from .inputs import classes, crops, vector_store
+
+TABLES = "import click, pyarrow.compute, pyarrow.parquet, pydantic.main"
+# Numba loads most of itself with its first kernel, however small.
+KERNELS = f"{TABLES}, cv2, PIL.Image, numpy; from cbir_tasks.descriptors.counting import *; count_bytes(np.zeros(1, 'u1'))"
+_DECODE = f"""{KERNELS}
+import os, pathlib, sys, concurrent.futures
+def load(path):
+    picture = PIL.Image.open(path)
+    picture.draft(None, (384, 256))
+    picture.load()
+list(concurrent.futures.ThreadPoolExecutor(os.cpu_count()).map(load, pathlib.Path(sys.argv[1]).rglob("*.*")))
+"""
+_READ = f"""{TABLES}, pathlib, sys
+for file in pathlib.Path(sys.argv[1]).rglob("*"):
+    file.is_file() and file.read_bytes()
+"""
+_EMPTY_FLOW = "import distributed, prefect; prefect.flow(lambda: None, name='empty')()"
+
+
+def python(*words):
+    return lambda: command(sys.executable, "-c", *words)
+
+
+def shell(*words):
+    return lambda: command(CBIR, *words)
+
+
+def near(work, ours, floor, repeat=2):
+    return within(work, *seconds(ours, floor, repeat=repeat), 2)
+
+
+def products(rows, columns, width):
+    """The matrix products of all pairs, in blocks."""
+    left, right = (np.ones((min(count, 2500), width), np.float32) for count in (rows, columns))
+    blocks = rows * columns // (len(left) * len(right))
+    return lambda: [(left @ right.T).size for _ in range(blocks)]
+
+
+def bench_sources(scratch):
+    stores = (scratch / str(n) for n in itertools.count())
+    camera = scratch / "camera"
+    camera.mkdir()
+    for number, file in enumerate(sorted((DATA / "camera").iterdir()) * 25):
+        (camera / f"{number}.jpg").write_bytes(file.read_bytes() + bytes(number))
+    sources = {
+        "10 JPEGs": crops(scratch / "ten", 10, (640, 427)),
+        "3,000 JPEGs of 700 x 500": crops(scratch / "jpeg", 3000, (700, 500)),
+        "400 PNGs of 1280 x 800": crops(scratch / "png", 400, (1280, 800), ".png"),
+        "400 TIFFs of 1280 x 800": crops(scratch / "tiff", 400, (1280, 800), ".tif"),
+        "200 camera photos": camera,
+    }
+    for name, source in sources.items():
+        yield near(
+            f"`cbir index`, {name}, against imports and decoding",
+            lambda source=source: command(CBIR, "index", source, next(stores)),
+            python(_DECODE, source),
+        )
+
+
+def bench_distances(scratch):
+    cbir.index(
+        crops(scratch / "photos", 5000, (192, 128)),
+        scratch / "s",
+        ["standard", "tiles", "texture-shape"],
+    )
+    store = cbir.open_store(scratch / "s")
+    path = store.table()["path"][0].as_py()
+    variants = [
+        cbir.parse_recipe({"name": f"tiles by {d}", "extends": "tiles", "distance": d})
+        for d in DISTANCES
+    ]
+    for recipe in ["standard", "texture-shape", *variants]:
+        name = getattr(recipe, "name", recipe)
+        store.query(id=path, recipe=recipe)
+        distance = store.order(recipe).open().distance
+        yield near(
+            f"`evaluate`, {name}, 1,000 of 5,000 queries, against matrix products",
+            lambda recipe=recipe: cbir.evaluate(store, recipes=recipe, sample=1000),
+            products(1000, 5000, distance.width * distance.tiles),
+        )
+
+    port, image = free_port(), (DATA / "corel1k/700.jpg").read_bytes()
+    with running([CBIR, "serve", scratch / "s", "--port", port], scratch / "log"):
+        wait_for(lambda: str(port) in (scratch / "log").read_text(), "the server")
+        connection = http.client.HTTPConnection("127.0.0.1", port)
+
+        def post():
+            connection.request("POST", "/api/search?k=10", image)
+            assert b"distance" in connection.getresponse().read()
+
+        yield near(
+            "An image query over HTTP, against the same in Python",
+            post,
+            lambda: store.query(image),
+            50,
+        )
+
+
+def bench_classes(scratch):
+    for kinds in (1, 5000):
+        store = vector_store(scratch / str(kinds), *classes(20_000, kinds, 1))
+        work = f"`evaluate`, 20,000 x 128 in {kinds:,} classes, against matrix products"
+        yield near(work, lambda store=store: cbir.evaluate(store), products(20_000, 20_000, 128))
+    out = "--out", scratch / "report"
+    yield near(
+        "`cbir evaluate --out` on that, against no report",
+        shell("evaluate", store, *out),
+        shell("evaluate", store),
+    )
+
+
+def bench_commands(scratch):
+    times = {}
+    for count in (10_000, 100_000):
+        photos, store = crops(scratch / f"photos{count}", count, (96, 64)), scratch / f"s{count}"
+        (first_run,) = seconds(shell("index", photos, store), repeat=1)
+        paths = cbir.open_store(store).table()["path"].to_pylist()
+        table, vectors = scratch / "t.csv", scratch / "v.npy"
+        table.write_text("path,n\n" + "".join(f"{path},{n}\n" for n, path in enumerate(paths)))
+        np.save(vectors, classes(count, 10, 1)[0])
+        names = (scratch / f"{count}-{n}" for n in itertools.count())
+        tables, kernels, reading = python(TABLES), python(KERNELS), python(_READ, store)
+
+        def export(suffix, store=store, names=names):
+            return lambda: command(CBIR, "export", store, f"{next(names)}{suffix}")
+
+        cases = [
+            ("verify", "reading the store", shell("verify", store), reading, 1),
+            ("export X.parquet", "reading the store", export(".parquet"), reading, 1),
+            ("export X.zarr", "reading the store", export(".zarr"), reading, 1),
+            ("compact", "reading the store", shell("compact", store), reading, 1),
+            ("info", "imports", shell("info", store), tables, 2),
+            (
+                "query --id --where",
+                "imports",
+                shell("query", store, "--id", paths[0], "--where", "size > 2kB"),
+                kernels,
+                2,
+            ),
+            ("annotate", "imports", shell("annotate", store, table), tables, 2),
+            (
+                "import",
+                "imports",
+                shell("import", vectors, store, "--table", table, "--recipe", "v"),
+                tables,
+                2,
+            ),
+            ("restore", "imports", shell("restore", store, 1), tables, 2),
+            ("pin", "imports", shell("pin", store), tables, 2),
+        ]
+        times[count] = first_run
+        for name, against, ours, floor, repeat in cases:
+            row = near(f"`cbir {name}`, {count:,} images, against {against}", ours, floor, repeat)
+            if count == 100_000:
+                yield row
+    yield within(
+        "A first run on 100,000 images, against 10 times 10,000",
+        times[100_000],
+        10 * times[10_000],
+        1.25,
+    )
+
+
+def bench_copies(scratch):
+    cbir.index(DATA / "corel5k", store := scratch / "store", "hu")
+    yield near(
+        "`cbir duplicates`, corel5k, against imports", shell("duplicates", store), python(KERNELS)
+    )
+
+
+def bench_aging(scratch):
+    photos, aged, fresh = (
+        crops(scratch / "photos", 3000, (96, 64)),
+        scratch / "aged",
+        scratch / "fresh",
+    )
+    for night in range(301):
+        shutil.copy(DATA / f"corel1k/{night}.jpg", photos / f"night{night}.jpg")
+        cbir.index(photos, aged, workers=0)
+    cbir.index(photos, fresh)
+
+    def first_query(store):
+        def work():
+            shutil.rmtree(scratch / "cache/entries", ignore_errors=True)
+            command(CBIR, "query", store, "--id", "night0.jpg")
+
+        return work
+
+    against = "after 300 updates and no compaction, against a fresh store"
+    yield near(f"A first `cbir query` {against}", first_query(aged), first_query(fresh))
+    yield near(f"No change {against}", shell("index", photos, aged), shell("index", photos, fresh))
+
+
+def bench_flows(scratch):
+    photos, stores = crops(scratch / "photos", 10), (scratch / str(n) for n in itertools.count())
+    with prefect_server(scratch / "prefect") as url:
+        os.environ["PREFECT_API_URL"] = url
+        try:
+            yield near(
+                "`cbir index` of 10 images as a flow on a server, against an empty flow",
+                lambda: command(CBIR, "index", photos, next(stores)),
+                python(_EMPTY_FLOW),
+            )
+        finally:
+            del os.environ["PREFECT_API_URL"]
