@@ -9,7 +9,10 @@ import cbir_tasks as cbir
 from .harness import CBIR, DATA, Row, command, duration, faster, seconds, within
 from .inputs import classes, crops, vector_store
 
-_IMPORTS = "import click, cv2, numba, numpy, PIL.Image, simplejpeg, pyarrow.compute, pyarrow.parquet, pydantic.main, xxhash"
+_IMPORTS = """
+import click, cv2, numba, numpy, PIL.Image, pyarrow.compute, pyarrow.parquet, pydantic.main
+import simplejpeg, xxhash
+"""
 
 
 def flat_index(vectors):
@@ -37,7 +40,7 @@ def bench_million(scratch):
         lambda: [store.query(vector=query) for query in queries[:50]],
         lambda: [flat.search(query[None], 10) for query in queries[:50]],
     )
-    work = f"One query, 1,000,000 x 128, against FAISS flat (view built in {duration(building)})"
+    work = f"One query, 1,000,000 x 128, against FAISS flat (view: {duration(building)})"
     yield faster(work, ours / 50, theirs / 50, 2)
     times = seconds(lambda: store.query(vector=queries), lambda: flat.search(queries, 10))
     yield faster("A batch of 1,000", *times, 1)
@@ -52,7 +55,7 @@ def bench_images(scratch):
         lambda: command(sys.executable, "-c", _IMPORTS),
         repeat=7,
     )
-    work = f"`cbir query IMAGE`, 100,000 stored, against its imports (view built in {duration(building)})"
+    work = f"`cbir query IMAGE` among 100,000, against imports (view: {duration(building)})"
     yield within(work, *times, 1.5)
 
     codes = store.order(None).open().codes
@@ -73,5 +76,5 @@ def bench_images(scratch):
         lambda: [store.query(id=path, rerank=True) for path in paths],
         lambda: [flat.search(np.array([row]), 10) for row in view[::2000]],
     )
-    work = f"`--rerank`, one query among 100,000, against FAISS flat (graph built in {duration(building)})"
+    work = f"`--rerank` among 100,000, against FAISS flat (graph: {duration(building)})"
     yield within(work, ours / len(paths), theirs / len(paths), 20)

@@ -17,14 +17,18 @@ from .inputs import classes, crops, vector_store
 
 TABLES = "import click, pyarrow.compute, pyarrow.parquet, pydantic.main"
 # Numba loads most of itself with its first kernel, however small.
-KERNELS = f"{TABLES}, cv2, PIL.Image, numpy; from cbir_tasks.descriptors.counting import *; count_bytes(np.zeros(1, 'u1'))"
+KERNELS = f"""{TABLES}, cv2, numpy, PIL.Image
+from cbir_tasks.descriptors.counting import count_bytes
+count_bytes(numpy.zeros(1, "u1"))
+"""
 _DECODE = f"""{KERNELS}
 import os, pathlib, sys, concurrent.futures
 def load(path):
     picture = PIL.Image.open(path)
     picture.draft(None, (384, 256))
     picture.load()
-list(concurrent.futures.ThreadPoolExecutor(os.cpu_count()).map(load, pathlib.Path(sys.argv[1]).rglob("*.*")))
+with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+    list(pool.map(load, pathlib.Path(sys.argv[1]).rglob("*.*")))
 """
 _READ = f"""{TABLES}, pathlib, sys
 for file in pathlib.Path(sys.argv[1]).rglob("*"):

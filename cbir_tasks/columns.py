@@ -1,10 +1,11 @@
 """Move columns between Arrow and NumPy, with -1 standing for null."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from .arrays import Array
 
@@ -44,3 +45,9 @@ def encode(column: Column) -> tuple[Array, pa.Array]:
     """Each value's index among the distinct values, or -1 for null, and those values."""
     encoded = whole(column).dictionary_encode()
     return integers(encoded.indices), encoded.dictionary
+
+
+def read_parquet(data: bytes | memoryview, columns: Sequence[str] | None = None) -> pa.Table:
+    # On this thread alone. One of Arrow's may let go of `data` while Python exits, which aborts it.
+    file = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False, page_checksum_verification=True)
+    return file.read(columns, use_threads=False)

@@ -10,11 +10,17 @@ from typing import Any, TypeVar, cast
 import numba
 
 from .cache import cache_folder
+from .hiding import hidden
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 if not numba.config.CACHE_DIR and not os.access(Path(__file__).parent, os.W_OK):
     os.environ["NUMBA_CACHE_DIR"] = numba.config.CACHE_DIR = str(cache_folder("kernels"))
+
+# This module asks whether there is a BLAS, only to speed up numba's own `convolve`. Importing one
+# takes a third of a query's time.
+with hidden("scipy.linalg"):
+    import numba.np.arraymath
 
 if platform.libc_ver()[0] == "glibc":
     # Kernels allocate buffers of an image's size over and over. Under Dask's setting, glibc gives

@@ -12,10 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet
 
 from .arrays import Array
-from .columns import encode, flags, integers, strings, take, whole
+from .columns import encode, flags, integers, read_parquet, strings, take, whole
 from .errors import CbirError
 from .locations import Location, why
 
@@ -202,9 +201,12 @@ def _plain_columns(body: str, delimiter: str, width: int) -> list[pa.Array] | No
     if '"' in body:
         return None
     names = [str(i) for i in range(width)]
+    # Arrow's threads get a copy of their own: letting go of Python's at its exit aborts it.
+    copy = pa.BufferOutputStream()
+    copy.write(body.encode())
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(body.encode()),
+            pa.BufferReader(copy.getvalue()),
             pyarrow.csv.ReadOptions(column_names=names),
             pyarrow.csv.ParseOptions(delimiter=delimiter),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
@@ -247,7 +249,7 @@ def _quoted_columns(
 
 def _parquet(data: bytes, name: str, required: Sequence[str]) -> pa.Table:
     try:
-        table = pyarrow.parquet.ParquetFile(pa.BufferReader(data)).read()
+        table = read_parquet(data)
     except (pa.ArrowException, OSError) as error:
         raise CbirError(f"{name} is damaged or incomplete Parquet. Write it again.") from error
     table = table.rename_columns(_column_names(table.column_names, name, required))

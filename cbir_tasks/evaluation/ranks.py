@@ -8,15 +8,16 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy import uint64
 
 from ..arrays import Array
 from ..jit import kernel
-from ..search.keys import STRIDE, any_within, empty_heaps, make_keys, offer
+from ..search.keys import STRIDE, empty_heaps, make_keys, minima, offer
 from ..search.nearest import sweep
 from ..search.view import View, row_blocks
 from .relevance import Relevance
 
-_CELLS_PER_KEY = 2
+_CELLS_PER_KEY, _STEPS = 4, 3
 _LAST = np.iinfo(np.int64).max
 
 
@@ -126,39 +127,43 @@ def _count(
     table: Array, ties: Array, first: int, keys: Array, offsets: Array, grid: _Grid, counts: Array
 ) -> None:
     """Count each gallery image for the first relevant key that is not less than its own."""
-    cell_of, near = np.empty(STRIDE, np.uint32), np.empty(STRIDE + 1, np.uint32)
+    near = np.empty(len(ties) + 1, np.int64)
+    places = np.empty(len(ties), np.uint32)
     for line in range(len(table)):
-        q = first + line
-        ours, tally = keys[offsets[q] :], counts[offsets[q] : offsets[q + 1]]
-        firsts, cells = grid.firsts[_CELLS_PER_KEY * offsets[q] + q :], _cell_count(len(tally))
-        low, scale, last = grid.lows[q], grid.scales[q], ours[len(tally) - 1]
-        bits = table[line, : len(ties)]
-        distances = bits.view(np.float32)
-        for start in range(0, len(ties), STRIDE):
-            if not any_within(bits, start, last >> 32):
-                continue
-            found = np.uint64(0)
-            for i in range(min(STRIDE, len(ties) - start)):
-                at = np.uint64(start + i)
-                cell_of[i] = _cell(distances[at], low, scale, cells)
-            for i in range(min(STRIDE, len(ties) - start)):
-                at = np.uint64(start + i)
-                near[found] = i
-                found += np.uint64((np.int64(bits[at]) << 32 | ties[at]) <= last)
+        q, found = first + line, uint64(0)
+        ours, tally = keys[offsets[q] : offsets[q + 1]], counts[offsets[q] : offsets[q + 1]]
+        firsts, cells = grid.firsts[_CELLS_PER_KEY * offsets[q] + q :], _cell_count(len(ours))
+        low, scale, last, bits = grid.lows[q], grid.scales[q], ours[-1], table[line, : len(ties)]
+        for stretch, least in enumerate(minima(bits)):
+            if least <= last >> 32:
+                start = stretch * STRIDE
+                for i in range(uint64(start), uint64(min(start + STRIDE, len(ties)))):
+                    near[found] = key = np.int64(bits[i]) << 32 | ties[i]
+                    found += uint64(key <= last)
+        # In separate passes, no load waits for another's miss of the cache.
+        for n in range(found):
+            places[n] = _cell(np.int32(near[n] >> 32).view(np.float32), low, scale, cells)
+        for n in range(found):
+            places[n] = firsts[places[n]]
+        for _ in range(_STEPS):
             for n in range(found):
-                at, cell = np.uint64(start + near[n]), cell_of[near[n]]
-                key, place = np.int64(bits[at]) << 32 | ties[at], np.uint64(firsts[cell])
-                for _ in range(2):
-                    place += np.uint64(ours[place] < key)
-                if ours[place] < key:
-                    high = np.uint64(firsts[cell + 1])
-                    while place < high:
-                        middle = (place + high) >> np.uint64(1)
-                        if ours[middle] < key:
-                            place = middle + np.uint64(1)
-                        else:
-                            high = middle
-                tally[place] += 1
+                places[n] += ours[places[n]] < near[n]
+        for n in range(found):
+            if ours[places[n]] < near[n]:
+                places[n] = _gallop(ours, places[n], near[n])
+            tally[places[n]] += 1
+
+
+@kernel
+def _gallop(keys: Array, below: int, key: int) -> int:
+    """The first of the keys that is not less than `key`. It is usually just after `below`."""
+    low, step = np.int64(below), 1
+    while low + step < len(keys) and keys[low + step] < key:
+        low, step = low + step, 2 * step
+    while step > 1:
+        step >>= 1
+        low += step if low + step < len(keys) and keys[low + step] < key else 0
+    return int(low + 1)
 
 
 @kernel

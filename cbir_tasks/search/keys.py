@@ -50,14 +50,15 @@ def push(heap: Array, key: int) -> None:
 
 
 @kernel
-def any_within(bits: Array, start: int, limit: int) -> bool:
-    """Whether any of the STRIDE distances from `start` on is within the limit. Few are."""
-    if start + STRIDE > len(bits):
-        return True
-    least = np.int32(NOBODY)
-    for i in range(STRIDE):
-        least = min(least, bits[np.uint64(start + i)])
-    return bool(least <= limit)
+def minima(bits: Array) -> Array:
+    """The least of each STRIDE distances, by which most stretches can be passed over."""
+    least = np.empty((len(bits) + STRIDE - 1) // STRIDE, np.int32)
+    for stretch in range(len(least)):
+        value, start = np.int32(NOBODY), stretch * STRIDE
+        for i in range(min(STRIDE, len(bits) - start)):
+            value = min(value, bits[np.uint64(start + i)])
+        least[stretch] = value
+    return least
 
 
 @kernel
@@ -65,9 +66,9 @@ def offer(table: Array, ties: Array, heaps: Array) -> None:
     """Push each line of a table of distances, as int32, onto its heap."""
     for q in range(len(heaps)):
         bits, heap = table[q, : len(ties)], heaps[q]
-        for start in range(0, len(ties), STRIDE):
-            if any_within(bits, start, heap[0] >> 32):
-                for i in range(start, min(start + STRIDE, len(ties))):
+        for stretch, least in enumerate(minima(bits)):
+            if least <= heap[0] >> 32:
+                for i in range(stretch * STRIDE, min((stretch + 1) * STRIDE, len(ties))):
                     key = np.int64(bits[i]) << 32 | ties[i]
                     if key < heap[0]:
                         push(heap, key)

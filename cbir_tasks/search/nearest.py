@@ -12,7 +12,7 @@ from .keys import empty_heaps, offer
 from .panels import ROOTS, frozen
 from .view import View
 
-_BLOCK_VALUES = 2**20
+_BLOCK_VALUES = 2**21
 _PARALLEL_VALUES = 2**23
 _MOST_CODED_VALUES = 16384
 _FAR = np.float32(np.nan).view(np.int32) | 1  # Beyond every distance and every limit.
@@ -26,8 +26,10 @@ def sweep(
     `gallery` is ascending rows. A query's `own` row, unless that is -1, is put out of reach.
     """
     distance = view.distance
-    step = max(LANES, min(8192 // distance.tiles, _BLOCK_VALUES // distance.width) // LANES * LANES)
-    strip, places = max(5, 40 // distance.tiles), np.searchsorted(gallery, own)
+    step = max(
+        LANES, min(16384 // distance.tiles, _BLOCK_VALUES // distance.width) // LANES * LANES
+    )
+    strip, places = max(5, 80 // distance.tiles), np.searchsorted(gallery, own)
     present = gallery[np.minimum(places, len(gallery) - 1)] == own if len(gallery) else own < -1
     for start in range(0, len(gallery), step):
         rows = gallery[start : start + step]

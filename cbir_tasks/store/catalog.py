@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from ..columns import flags, integers
+from ..columns import flags, integers, read_parquet
 from ..images.listing import FILES
 from .files import Files, new_name
 from .manifest import Blob, Manifest
@@ -60,16 +60,12 @@ def encode_table(table: pa.Table) -> bytes:
     return bytes(sink.getvalue())
 
 
-def decode_table(data: bytes | memoryview, columns: Sequence[str] | None = None) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read(columns)
-
-
 def read_catalog(
     reader: Reader, manifest: Manifest, columns: Sequence[str] | None = None
 ) -> pa.Table:
     if (blob := manifest.catalog) is None:
         return CATALOG.empty_table()
-    return decode_table(reader.read(blob.name, blob.size, blob.checksum), columns)
+    return read_parquet(reader.read(blob.name, blob.size, blob.checksum), columns)
 
 
 def user_columns(names: Sequence[str]) -> list[str]:

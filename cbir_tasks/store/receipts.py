@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 from pydantic import TypeAdapter
 
+from ..columns import read_parquet
 from ..prefetch import prefetch
-from .catalog import decode_table, encode_table
+from .catalog import encode_table
 from .files import Files, new_name
 from .manifest import StoredFeature
 from .segments import segment_files
@@ -67,7 +68,7 @@ def work_files(files: Files, suffix: str) -> list[str]:
 def _decode(name: str, data: bytes) -> Receipt | None:
     """None for a damaged receipt, whose partition is then computed again."""
     with suppress(pa.ArrowException, OSError, ValueError, KeyError, TypeError):
-        rows = decode_table(data)
+        rows = read_parquet(data)
         facts = rows.schema.metadata
         features = TypeAdapter(dict[str, StoredFeature]).validate_json(facts[b"features"])
         return Receipt(name, rows.replace_schema_metadata(), features, facts[b"origin"].decode())

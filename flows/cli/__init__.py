@@ -1,5 +1,6 @@
 """The `cbir` command. Nothing heavy is imported until a command needs it."""
 
+import gc
 import os
 import signal
 import sys
@@ -36,6 +37,7 @@ for module in (jobs, searching, stores):
 
 def main() -> None:
     """Run a command, and tell of a fault in a line or two. CBIR_DEBUG=1 shows its traceback."""
+    gc.set_threshold(50_000)  # Imports make many objects and no garbage.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     streams: tuple[Any, ...] = sys.stdout, sys.stderr
     for stream in streams:
@@ -56,6 +58,7 @@ def main() -> None:
         status = _fail(_explain(error), 1)
     with suppress(BrokenPipeError):
         sys.stdout.flush()
+    gc.freeze()  # Nor is it worth a search at the exit.
     sys.exit(status)
 
 

@@ -1,10 +1,11 @@
 """What several commands share: their options, and how they start."""
 
-import sys
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
 import click
+
+from cbir_tasks.hiding import hidden
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -13,22 +14,14 @@ class Decorator(Protocol):
     def __call__(self, function: Function, /) -> Function: ...
 
 
-class _WithoutPandas:
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name)
-
-
 class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         # pyarrow imports pandas, if it is installed, the first time that it sees a Python value.
         # That takes longer than most commands do, so it is shown one with pandas out of sight.
-        if "pandas" not in sys.modules:
-            import pyarrow
+        import pyarrow
 
-            sys.meta_path.insert(0, finder := _WithoutPandas())
+        with hidden("pandas"):
             pyarrow.array([])
-            sys.meta_path.remove(finder)
         return super().invoke(ctx)
 
 

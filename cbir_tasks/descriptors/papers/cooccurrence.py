@@ -49,7 +49,7 @@ def cooccurrence(gray: Array, mask: Array | None, levels: int, distance: int) ->
 
 @kernel
 def _triples(row: Array, length: int, first: int, second: int, side: int, depth: int) -> Array:
-    """Flat counts of `side x side x depth`: a level, the one `first` on, and the one `second` on."""
+    """Flat `side x side x depth` counts of a level with those `first` and `second` places on."""
     # Two tables in turn, so that equal neighbors do not wait for each other.
     size = side * side * depth
     counts, cells = np.zeros(2 * size, np.int32), np.empty(_CHUNK, np.uint32)
