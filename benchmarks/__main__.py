@@ -5,6 +5,7 @@ A benchmark is a function `bench_*(scratch)` in this folder that yields `harness
 
 import compileall
 import importlib
+import logging
 import os
 import sys
 import tempfile
@@ -17,6 +18,7 @@ if __name__ == "__main__":
     # An installed package has its bytecode, whatever PYTHONDONTWRITEBYTECODE says.
     for package in ("cbir_tasks", "flows"):
         compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
+    logging.getLogger("cbir").setLevel(logging.ERROR)
     print("| Work | cbir | Peer or floor | Result | Target | |\n|---|---|---|---|---|---|")
     for file in sorted(Path(__file__).parent.glob("bench_*.py")):
         for name, bench in vars(importlib.import_module(f"benchmarks.{file.stem}")).items():

@@ -56,9 +56,11 @@ def bench_standard(scratch):
 
 
 def bench_dinov2(scratch):
+    import torch
+
     from .plain_neural import PlainLoop
 
-    loop = PlainLoop()
+    loop = PlainLoop(device="cuda" if torch.cuda.is_available() else "cpu")
     for name, reranked in zip(
         COLLECTIONS, (0.985, "a gain", "a gain", "no loss", 0.94), strict=True
     ):

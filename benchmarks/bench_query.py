@@ -6,6 +6,7 @@ import numpy as np
 
 import cbir_tasks as cbir
 
+from .bench_survey import KERNELS
 from .harness import CBIR, DATA, Row, command, duration, faster, seconds, within
 from .inputs import classes, crops, vector_store
 
@@ -53,10 +54,12 @@ def bench_images(scratch):
     times = seconds(
         lambda: command(CBIR, "query", scratch / "store", image),
         lambda: command(sys.executable, "-c", _IMPORTS),
+        lambda: command(sys.executable, "-c", KERNELS),
         repeat=7,
     )
     work = f"`cbir query IMAGE` among 100,000, against imports (view: {duration(building)})"
-    yield within(work, *times, 1.5)
+    yield within(work, times[0], times[1], 1.5)
+    yield within("The same, against imports and one trivial kernel", times[0], times[2], 1.5)
 
     codes = store.order(None).open().codes
     scanned = (codes.panels.nbytes + codes.facts.nbytes) / len(store)

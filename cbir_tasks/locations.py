@@ -1,6 +1,7 @@
 """Where a source or a store lies: a folder or an fsspec URL."""
 
 import errno
+import gc
 import os
 import re
 from collections.abc import Iterator
@@ -178,4 +179,6 @@ def _moment(text: str) -> Any:
 
 def forget_connections() -> None:
     """Let the next access see renewed credentials and changed archives."""
-    _open.cache_clear()
+    if _open.cache_info().currsize:
+        _open.cache_clear()
+        gc.collect()  # Here: on a thread with Dask's event loop, s3fs fails to close its session.

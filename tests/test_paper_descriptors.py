@@ -16,7 +16,7 @@ from benchmarks import baselines
 from cbir_tasks.descriptors.papers import DESCRIPTORS, HARALICK
 from cbir_tasks.descriptors.papers.segmentation import segment
 from cbir_tasks.descriptors.registry import find_descriptor
-from cbir_tasks.descriptors.tile import Tile
+from cbir_tasks.descriptors.tile import Tile, cut
 from cbir_tasks.recipes.describing import describe
 from cbir_tasks.recipes.loading import features_of, load_recipe
 
@@ -47,6 +47,14 @@ def test_tiles_equals_the_baseline():
 def test_texture_shape_equals_the_baseline():
     ours = recipe_values("texture-shape", PHOTO)[0]
     np.testing.assert_allclose(ours, baselines.texture_shape_features(PHOTO), rtol=1e-5)
+
+
+@pytest.mark.parametrize("size", [(185, 132), (384, 1), (192, 128), (128, 64), (500, 100), (1, 1)])
+def test_resizing_equals_opencvs(size):
+    expected = cv2.resize(PHOTO, size, interpolation=cv2.INTER_AREA)
+    ours = cut(Tile(PHOTO), size, None, (1, 1))[0].rgb
+    assert np.abs(ours.astype(int) - expected).max() <= 1
+    assert np.mean(ours != expected) < 0.02
 
 
 def test_hsv_bins_follow_exact_arithmetic():

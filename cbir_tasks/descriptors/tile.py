@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from ..arrays import Pixels
+from .resizing import resize
 
 Result = TypeVar("Result")
 
@@ -42,9 +43,7 @@ def cut(
         size = round(width * scale), round(height * scale)
     rows, columns = grid
     size = max(size[0], columns), max(size[1], rows)
-    rgb: Any = image.rgb
-    if size != (width, height):
-        rgb = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA)
+    rgb = image.rgb if size == (width, height) else resize(image.rgb, *size)
     ys = [size[1] * row // rows for row in range(rows + 1)]
     xs = [size[0] * column // columns for column in range(columns + 1)]
     return [

@@ -57,7 +57,7 @@ def compute(
     partitions: Iterable[pa.Table] = (files.take(rows) for rows in np.split(pending, cuts))
     with cluster.monitor.progress("Indexing", len(pending)) as advance:
         if here:  # What hangs here goes on to workers, which can be ended.
-            with _announced(task, "here") as announced:
+            with _announced(task, "here") as announced, _lone_threads():
                 partitions = _Run(announced, cluster, advance, computed).some(partitions, here=True)
         if partitions:
             with _announced(task, "away") as announced:
@@ -76,6 +76,21 @@ def _announced(task: Task, where: str) -> Iterator[Task]:
     finally:
         running.discard(beacon)
         task.store.delete([beacon])
+
+
+@contextmanager
+def _lone_threads() -> Iterator[None]:
+    """Partitions fill the cores. The libraries' own threads would only spin beside them."""
+    import cv2
+    from threadpoolctl import threadpool_limits
+
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(0)
+    try:
+        with threadpool_limits(1, "blas"):
+            yield
+    finally:
+        cv2.setNumThreads(before)
 
 
 def _cuts(seconds: Array, width: int, size: int | None) -> Array:

@@ -117,10 +117,10 @@ class ValueSets(Euclidean):
         return np.sort(rows, axis=1)
 
     def prepare(self, columns: Array) -> Any:
-        return frozen(columns)
+        return frozen(columns), np.argsort(-np.diff(columns, axis=1), axis=1)
 
     def table(self, rows: Array, prepared: Any) -> Array:
-        return matching.hausdorff_on_a_line(frozen(rows), prepared)
+        return matching.hausdorff_on_a_line(*self.prepare(rows), *prepared)
 
 
 Distance = Euclidean

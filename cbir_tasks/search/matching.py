@@ -81,21 +81,34 @@ def _cheapest(costs: Array, reals: Array, wholes: Array) -> float:
 
 
 @kernel
-def hausdorff_on_a_line(left: Array, right: Array) -> Array:
-    """The Hausdorff distance between each two rows, which are ascending sets of numbers."""
+def hausdorff_on_a_line(left: Array, left_gaps: Array, right: Array, right_gaps: Array) -> Array:
+    """The Hausdorff distance between each two rows, which are ascending sets of numbers.
+
+    The gaps of a row are numbered by their lower ends, and listed widest first.
+    """
     table = np.empty((len(left), len(right)), np.float32)
     for q in range(len(left)):
         for g in range(len(right)):
-            table[q, g] = max(_farthest(left[q], right[g]), _farthest(right[g], left[q]))
+            ends = max(abs(left[q, 0] - right[g, 0]), abs(left[q, -1] - right[g, -1]))
+            forth = _farthest(left, q, right, right_gaps, g, ends)
+            table[q, g] = _farthest(right, g, left, left_gaps, q, forth)
     return table
 
 
 @kernel
-def _farthest(points: Array, others: Array) -> float:
-    farthest, j = 0.0, 0
-    for point in points:
-        while j + 1 < len(others) and others[j + 1] < point:
-            j += 1
-        following = others[min(j + 1, len(others) - 1)]
-        farthest = max(farthest, min(abs(point - others[j]), abs(point - following)))
-    return farthest
+def _farthest(points: Array, p: int, others: Array, gaps: Array, o: int, known: float) -> float:
+    """Only a point in a gap of the others that is over twice as wide can beat what is known."""
+    count = points.shape[1]
+    for rank in range(count - 1):
+        low, high = others[o, gaps[o, rank]], others[o, gaps[o, rank] + 1]
+        if high - low <= 2 * known:
+            break
+        # Find the last point that is nearer to the gap's lower end.
+        place, span = 0, count
+        while span > 1:
+            point = points[p, place + span // 2]
+            place += span // 2 if point - low <= high - point else 0
+            span -= span // 2
+        for point in (points[p, place], points[p, min(place + 1, count - 1)]):
+            known = max(known, min(point - low, high - point))
+    return known

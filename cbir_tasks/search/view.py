@@ -20,7 +20,7 @@ from .scaling import Scaling, fit
 
 _BLOCK_VALUES = 2**22
 _SAMPLE_VALUES, _SAMPLE_ROWS = 2**25, 32768
-_RESIDENT_BYTES = 256 * 1024**2
+_RESIDENT_BYTES = 512 * 1024**2
 
 
 def view_key(snapshot: Snapshot, recipe: StoredRecipe) -> str:

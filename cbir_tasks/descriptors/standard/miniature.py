@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from ...arrays import Array
-from ...jit import summing_kernel
+from ..resizing import area_means
 from ..tile import Tile
 from . import MINIATURE_SIDE, OUTLINE_SIDES
 
@@ -29,21 +29,6 @@ def outline(tile: Tile) -> Array:
 
 
 def _small(tile: Tile) -> Array:
-    side, (height, width) = 2 * MINIATURE_SIDE, tile.rgb.shape[:2]
-    bands = _average_rows(tile.rgb.reshape(height, -1), side).reshape(side, width, 3)
-    turned = _average_rows(cv2.transpose(bands).reshape(width, -1), side).reshape(side, side, 3)
     # The last halving blurs, so that the result can be shifted by parts of a pixel.
-    return np.asarray(cv2.cvtColor(cv2.transpose(cv2.pyrDown(turned)), cv2.COLOR_RGB2YCrCb))
-
-
-@summing_kernel
-def _average_rows(rows: Array, count: int) -> Array:
-    """Means over `count` equal bands. OpenCV does this fast only for a factor of two."""
-    means, step = np.zeros((count, rows.shape[1]), np.float32), len(rows) / count
-    for band in range(count):
-        top, bottom = band * step, (band + 1) * step
-        for y in range(int(top), min(int(bottom) + 1, len(rows))):
-            share = np.float32((min(y + 1, bottom) - max(y, top)) / step)
-            for x in range(rows.shape[1]):
-                means[band, x] += share * np.float32(rows[y, x])
-    return means
+    small = cv2.pyrDown(area_means(tile.rgb, 2 * MINIATURE_SIDE, 2 * MINIATURE_SIDE))
+    return np.asarray(cv2.cvtColor(small, cv2.COLOR_RGB2YCrCb))
