@@ -95,7 +95,7 @@ class _Grid(NamedTuple):
 
 
 @kernel
-def _cell(distance: float, low: float, scale: float, cells: int) -> int:
+def _cell(distance: np.float32, low: np.float32, scale: np.float32, cells: int) -> int:
     return np.int32(min(max((distance - low) * scale, np.float32(0)), np.float32(cells - 1)))  # type: ignore
 
 
