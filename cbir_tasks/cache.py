@@ -39,6 +39,9 @@ def cached(key: str, build: Callable[[Path], object]) -> Path:
                 draft.mkdir()
                 try:
                     build(draft)
+                    for file in draft.iterdir():  # Or a power cut could leave zeros in it.
+                        with file.open("r+b") as stream:
+                            os.fsync(stream.fileno())
                     draft.rename(entry)
                 finally:
                     shutil.rmtree(draft, ignore_errors=True)

@@ -102,14 +102,13 @@ def evaluate_on(
     gallery = store if isinstance(store, Store) else open_store(store, snapshot)
     asked = queries if queries is None or isinstance(queries, Store) else open_store(queries)
     job = Job(gallery.contents, None if asked is None else asked.contents, chosen, cluster)
-    evaluation = job.run()
-    for note in evaluation.notes:
-        cluster.monitor.note(note)
-    if out is not None:
-        from .reports.publishing import publish
+    with job.run() as evaluation:
+        for note in evaluation.notes:
+            cluster.monitor.note(note)
+        if out is not None:
+            from .reports.publishing import publish
 
-        cluster.monitor.stage("write report", lambda: publish(job, evaluation, out))
-    job.forget()
+            cluster.monitor.stage("write report", lambda: publish(job, evaluation, out))
     return evaluation
 
 

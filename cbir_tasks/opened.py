@@ -163,7 +163,7 @@ class Store:
         filters = [listed(each) for each in (folder, glob, where)]
         allowed = select(self.contents, *filters) if any(filters) else None
         graph = partial(self._graph, order) if rerank else None
-        search = Search(order, min(k, len(self)), allowed, max_distance, graph)
+        search = Search(order, min(k, max(len(self), 1)), allowed, max_distance, graph)
         if not combine:
             return search.each(like, explain)
         if explain:

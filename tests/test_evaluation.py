@@ -164,6 +164,14 @@ def test_an_interrupted_evaluation_resumes(tmp_path, monkeypatch):
     assert 576 in scored
 
 
+def test_a_cache_too_small_for_one_view_still_evaluates(tmp_path, monkeypatch):
+    monkeypatch.setenv("CBIR_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("CBIR_CACHE_GB", "0")
+    store, _ = vector_store(tmp_path / "store", np.arange(8.0)[:, None] // 4, np.arange(8) // 4)
+    assert cbir.evaluate(store, rerank=True)[0]["mAP"] == 1
+    assert not list((tmp_path / "cache/evaluations").iterdir())
+
+
 def test_recipes_are_compared_on_the_images_that_all_have(sample, tmp_path):
     cbir.index(sample, tmp_path, "hu", workers=0)
     paths = cbir.open_store(tmp_path).table()["path"].to_pylist()[:50]

@@ -96,6 +96,13 @@ def test_examples_combine_by_rocchios_rule(tmp_path):
     assert len(store.query(id=["04", "08"], unlike_id="00", k=99)) == 17
 
 
+def test_an_extreme_query_has_finite_distances(sample_store):
+    stars = np.zeros((256, 384), np.uint8)
+    stars[:3, :3] = stars[-3:, 50:53] = stars[40:43, -3:] = 2
+    found = sample_store.query(stars, recipe="texture-shape")
+    assert np.isfinite(found["distance"]).sum() == 10
+
+
 def test_a_crop_searches_for_that_part(sample, sample_store):
     both = np.hstack([Image.open(sample / name) for name in (CAT, "brick/00.jpg")])
     assert paths(sample_store.query(both, 1, crop=(0, 0, 0.5, 1))) == [CAT]

@@ -40,9 +40,9 @@ def publish(job: Job, evaluation: Evaluation, out: Place) -> None:
         if not job.options.trec:
             return
         write_qrels(relevance, queries, gallery, folder / "qrels.txt")
-        for result in evaluation.results:
+        for number, result in enumerate(evaluation.results):
             with (folder / f"{result.name}.run").open("wb") as file:
-                for block, _, nearest in job.finished(result.name):
+                for block, _, nearest in job.finished(number):
                     asked = take(queries.paths, relevance.queries[block])
                     file.write(
                         trec_lines(

@@ -69,15 +69,13 @@ def reproduce_on(cluster: Cluster, corel: Place, out: Place) -> dict[str, Any]:
         asked = EvaluateOptions(
             labels=_labels(snapshot), recipes=[*presets, *sweep], measures=MEASURES
         )
-        job = Job(snapshot, None, asked, Cluster(monitor=cluster.monitor))
-        evaluation = job.run()
-        job.forget()
+        with Job(snapshot, None, asked, Cluster(monitor=cluster.monitor)).run() as evaluation:
+            notes = evaluation.notes
         values = snapshot.raw(snapshot.recipe("quality"), np.arange(snapshot.manifest.images))
         paths = snapshot.paths.to_pylist()
     means = values.mean(axis=0, dtype=np.float64).reshape(-1, 4).tolist()
     papers = PaperTables(evaluation, dict(zip(_SEGMENTATIONS, means, strict=True)))
     verdicts = claims.verdicts(papers.measured())
-    notes = evaluation.notes
     if (len(paths), len(papers.classes["tiles"]) - 1) != (1000, 10):
         notes.insert(0, "This is not Corel-1000's 10 classes of 100, so the verdicts do not apply.")
     for note in notes:

@@ -16,6 +16,7 @@ from .keys import as_float32, read_keys
 from .nearest import nearest
 from .reranking import Graph, rerank
 
+_MOST_KEYS = 2**23
 _PUSH = 0.5
 """How far negative examples push a query, as a share of their distance from it."""
 _SHARE = pa.struct([("descriptor", pa.string()), ("tile", pa.int32()), ("share", pa.float64())])
@@ -32,6 +33,9 @@ class Search:
 
     def each(self, examples: list[Example], explained: bool = False) -> pa.Table:
         """Results for each example, in one scan. A stored image is left out of its own."""
+        if len(examples) > (most := max(1, _MOST_KEYS // self.k)):
+            batches = (examples[start : start + most] for start in range(0, len(examples), most))
+            return pa.concat_tables(self.each(batch, explained) for batch in batches)
         own = np.array([example.row for example in examples], np.int64)
         names = [example.name for example in examples]
         table, queries, rows = self._run(names, self._rows(examples), own, self._gallery())

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array
-from ..recipes.model import Recipe
+from ..recipes.model import LARGEST_VALUE, Recipe
 from ..store.snapshot import split_groups
 from .distances import DISTANCES, Distance, Shapes, unit
 from .panels import PRODUCTS, pack, pair_table
@@ -47,8 +47,10 @@ class Scaling:
     def scaled(self, raw: Array) -> Array:
         values = _reshaped(self.recipe, self.shapes, raw)
         values -= self.mean.astype(np.float32)
-        values *= self.scale.astype(np.float32)
-        return values
+        # An outside image's moments can lie 1e30 deviations away, whose square would overflow.
+        with np.errstate(over="ignore"):
+            values *= self.scale.astype(np.float32)
+        return np.clip(values, -LARGEST_VALUE, LARGEST_VALUE, out=values)
 
     @cached_property
     def _packed_axes(self) -> Array:
