@@ -3,7 +3,6 @@
 import json
 import shutil
 import sys
-import time
 
 import numpy as np
 
@@ -100,12 +99,8 @@ def bench_tiles(scratch):
 def bench_memory(scratch):
     for count in (20_000, 200_000):
         store = vector_store(scratch / str(count), *classes(count, count // 100, 1))
-        start = time.perf_counter()
         used = peak_bytes(CBIR, "evaluate", store, "--workers", 2)
-        took = time.perf_counter() - start
-        yield under(
-            f"Largest process, mAP of {count:,} x 128 on 2 workers, in {took:.0f} s", used, 1e9
-        )
+        yield under(f"Largest process, mAP of {count:,} x 128 on 2 workers", used, 1e9)
 
 
 def bench_reproduce(scratch):
