@@ -57,6 +57,12 @@ def _pair_columns(given: Parameters) -> list[str]:
     return [f"{way}_{pair}" for way in ("down", "right") for pair in pairs]
 
 
+def _outline_columns(_: Parameters) -> list[str]:
+    gray, color = OUTLINE_SIDES
+    colors = _grid(row=color, column=color, chroma=("_red", "_blue"))
+    return [*_grid(row=gray, column=gray), *colors, "constant"]
+
+
 def _covariance_columns(_: Parameters) -> list[str]:
     return [f"{a}_by_{b}" for a, b in combinations_with_replacement(COVARIANCE_RESPONSES, 2)]
 
@@ -130,6 +136,7 @@ DESCRIPTORS: list[Descriptor] = [
         "outline",
         f"{__name__}.miniature:outline",
         "Gray and color on a coarse grid, which a light crop hardly changes",
+        columns=_outline_columns,
         milliseconds=0.05,
     ),
     Descriptor(
