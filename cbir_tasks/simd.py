@@ -51,15 +51,27 @@ class _Vectors:
             cgutils.get_or_insert_function(self.builder.module, kind, name), arguments
         )
 
-    def add_pairs(self, total: Any, panel: Any, pair: Any) -> None:
-        """Add the dot products of a broadcast pair of int16 with a panel's pairs, in int32."""
-        builder, count = self.builder, 2 * self.lanes
-        pair = builder.bitcast(pair, ir.VectorType(_I16, count))
-        wide = (builder.sext(each, ir.VectorType(_I32, count)) for each in (panel, pair))
-        # LLVM turns this pattern into one multiply-add, at twice the rate of float32.
-        products = builder.mul(*wide)
-        even, odd = (self.pick(products, range(n, count, 2)) for n in (0, 1))
-        builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
+    def integer_dots(
+        self, rows: Any, count: int, stride: int, panel: Any, kind: Any, pairs: Any
+    ) -> list[Any]:
+        """The int32 dot products of `count` rows with each lane of a panel.
+
+        `rows` is pairs x stride x 2 in int16, and `panel` pairs x lanes x 2 in `kind`.
+        """
+        builder, width = self.builder, 2 * self.lanes
+        sums, wide = self.zeros(_I32, count), ir.VectorType(_I32, width)
+        with cgutils.for_range(builder, pairs) as loop:
+            theirs = self.load(panel, kind, builder.mul(loop.index, _I64(width)), width)
+            for row, total in enumerate(sums):
+                place = builder.add(builder.mul(loop.index, _I64(stride)), _I64(row))
+                ours = builder.bitcast(
+                    self.broadcast(rows, _I32, place), ir.VectorType(_I16, width)
+                )
+                # LLVM turns this pattern into one multiply-add, at twice the rate of float32.
+                products = builder.mul(builder.sext(theirs, wide), builder.sext(ours, wide))
+                even, odd = (self.pick(products, range(n, width, 2)) for n in (0, 1))
+                builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
+        return sums
 
     def zeros(self, kind: Any, count: int) -> list[Any]:
         zero = ir.VectorType(kind, self.lanes)(None)
@@ -114,12 +126,7 @@ def _code_tile(count: int) -> Any:
         def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
             queries, terms, panel, facts, pairs = arguments
             v = _Vectors(builder, LANES)
-            sums = v.zeros(_I32, count)
-            with cgutils.for_range(builder, pairs) as loop:
-                codes = v.load(panel, _I8, builder.mul(loop.index, _I64(2 * LANES)), 2 * LANES)
-                for q, total in enumerate(sums):
-                    place = builder.add(builder.mul(loop.index, _I64(CODE_ROWS)), _I64(q))
-                    v.add_pairs(total, codes, v.broadcast(queries, _I32, place))
+            sums = v.integer_dots(queries, count, CODE_ROWS, panel, _I8, pairs)
             lengths, steps, errors = (v.load(facts, _F32, n * LANES) for n in range(3))
             bits = _I64(0)
             for q, total in enumerate(sums):
@@ -149,12 +156,7 @@ def _layer_tile(
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
         rows, steps, panel, terms, pairs, out, stride = arguments
         v = _Vectors(builder, LANES)
-        sums = v.zeros(_I32, FLOAT_ROWS)
-        with cgutils.for_range(builder, pairs) as loop:
-            weights = v.load(panel, _I16, builder.mul(loop.index, _I64(2 * LANES)), 2 * LANES)
-            for row, total in enumerate(sums):
-                place = builder.add(builder.mul(loop.index, _I64(FLOAT_ROWS)), _I64(row))
-                v.add_pairs(total, weights, v.broadcast(rows, _I32, place))
+        sums = v.integer_dots(rows, FLOAT_ROWS, FLOAT_ROWS, panel, _I16, pairs)
         scales, biases = v.load(terms, _F32, 0), v.load(terms, _F32, LANES)
         for row, total in enumerate(sums):
             dots = builder.fmul(builder.sitofp(builder.load(total), scales.type), scales)
