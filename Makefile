@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: $(VENV)/.has-cbir
 	$(BIN)/cbir run
@@ -15,6 +15,9 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.has-cbir
+	$(BIN)/python docs/generate.py
 
 # ONLY=word runs the benchmarks whose name has that word.
 bench: $(VENV)/.has-test $(VENV)/.has-neural $(VENV)/.has-bench

@@ -16,7 +16,7 @@ if __name__ == "__main__":
     os.environ["PREFECT_SERVER_ANALYTICS_ENABLED"] = "false"
     os.environ.pop("PREFECT_API_URL", None)
     # An installed package has its bytecode, whatever PYTHONDONTWRITEBYTECODE says.
-    for package in ("cbir_tasks", "flows"):
+    for package in ("cbir_tasks", "cli", "flows"):
         compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     logging.getLogger("cbir").setLevel(logging.ERROR)
     print("| Work | cbir | Peer or floor | Result | Target | |\n|---|---|---|---|---|---|")

@@ -9,7 +9,7 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 import cbir_tasks as cbir
-from cbir_tasks.descriptors.papers.segmentation import segment
+from cbir_tasks.descriptors.papers.segmentation import find_regions
 from cbir_tasks.descriptors.tile import Tile
 from cbir_tasks.images.decoding import decode
 from cbir_tasks.recipes.describing import describe
@@ -88,7 +88,7 @@ def bench_paper_methods(_):
     yield faster("Haralick's 14 on pixels, against mahotas at 16 levels", *times, 3)
     times = each(
         photos[::20],
-        lambda photo: segment(Tile(photo), 1, "fuzzy-c-means", 4, 2.0),
+        lambda photo: find_regions(Tile(photo), 1, "fuzzy-c-means", 4, 2.0),
         lambda photo: skfuzzy.cmeans(
             gray(photo).reshape(1, -1).astype(float), 4, 2, 0.005, 100, seed=0
         ),

@@ -5,7 +5,7 @@ import shutil
 import sys
 
 import cbir_tasks as cbir
-from cbir_tasks.cluster import cores
+from cbir_tasks.runtime.threads import cores
 
 from .harness import CBIR, command, faster, peak_bytes, seconds, under, within
 from .inputs import crops, index_plainly

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import cbir_tasks as cbir
-from tests.servers import free_port, minio, running, wait_for
+from tests.support.servers import free_port, minio, running, wait_for
 
 from . import slow_proxy
 from .harness import CBIR, DATA, Row, command, duration, faster, seconds

@@ -9,8 +9,8 @@ import sys
 import numpy as np
 
 import cbir_tasks as cbir
-from cbir_tasks.search.distances import DISTANCES
-from tests.servers import free_port, prefect_server, running, wait_for
+from cbir_tasks.neighbors.registry import DISTANCES
+from tests.support.servers import free_port, prefect_server, running, wait_for
 
 from .harness import CBIR, DATA, command, seconds, within
 from .inputs import classes, crops, vector_store
@@ -92,7 +92,7 @@ def bench_distances(scratch):
     for recipe in ["standard", "texture-shape", *variants]:
         name = getattr(recipe, "name", recipe)
         store.query(id=path, recipe=recipe)
-        distance = store.order(recipe).open().distance
+        distance = store._view(recipe).index.distance
         yield near(
             f"`evaluate`, {name}, 1,000 of 5,000 queries, against matrix products",
             lambda recipe=recipe: cbir.evaluate(store, recipes=recipe, sample=1000),

@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 import cbir_tasks as cbir
-from cbir_tasks.images import listing
+from cbir_tasks.files.storage import open_files
 from cbir_tasks.indexing.options import IndexOptions, intended
+from cbir_tasks.sources import folder
+from cbir_tasks.sources.source import tabulate
 from cbir_tasks.store.catalog import CATALOG, with_catalog
 from cbir_tasks.store.commits import commit, mark
-from cbir_tasks.store.files import open_files
 from cbir_tasks.store.manifest import Manifest
 
 
@@ -29,7 +30,7 @@ def files(count, night):
 
 
 def make(store, count):
-    table = listing.tabulate(files(count, 0)).sort_by("path")
+    table = tabulate(files(count, 0)).sort_by("path")
     manifest, features = intended(Manifest(), IndexOptions())
     contents = pa.py_buffer(np.random.default_rng(0).bytes(16 * count))
     columns = {
@@ -45,7 +46,7 @@ def make(store, count):
 
 
 def plan(store, count):
-    listing._walk = lambda *_: files(count, 1)
+    folder._walk = lambda *_: files(count, 1)
     start = time.perf_counter()
     assert cbir.index("nowhere", store, dry_run=True)["to_read"] == count // 100
     print(time.perf_counter() - start)

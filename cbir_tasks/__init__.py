@@ -6,39 +6,41 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from .api.attaching import annotate as annotate
+    from .api.attaching import import_vectors as import_vectors
+    from .api.jobs import evaluate as evaluate
+    from .api.jobs import index as index
+    from .api.jobs import reproduce as reproduce
+    from .api.pipelines import pipeline as pipeline
+    from .api.store import Store as Store
+    from .api.store import open_store as open_store
+    from .api.upkeep import compact as compact
+    from .api.upkeep import pin as pin
+    from .api.upkeep import restore as restore
+    from .api.upkeep import verify as verify
     from .descriptors.registry import descriptor as descriptor
     from .descriptors.tile import Tile as Tile
     from .errors import CbirError as CbirError
+    from .errors import IncompleteError as IncompleteError
     from .evaluation.results import Evaluation as Evaluation
-    from .indexing.annotating import annotate as annotate
-    from .indexing.importing import import_vectors as import_vectors
-    from .jobs import evaluate as evaluate
-    from .jobs import index as index
-    from .jobs import reproduce as reproduce
-    from .opened import Store as Store
-    from .opened import open_store as open_store
-    from .progress import Monitor as Monitor
     from .recipes.loading import load_recipe as load_recipe
     from .recipes.loading import parse_recipe as parse_recipe
-    from .store.compaction import compact as compact
-    from .store.history import pin as pin
-    from .store.history import restore as restore
-    from .store.verification import verify as verify
+    from .reports.sheets import Sheet as Sheet
+    from .runtime.progress import Monitor as Monitor
 
 _MODULES = {
+    "api.attaching": ["annotate", "import_vectors"],
+    "api.jobs": ["evaluate", "index", "reproduce"],
+    "api.pipelines": ["pipeline"],
+    "api.store": ["Store", "open_store"],
+    "api.upkeep": ["compact", "pin", "restore", "verify"],
     "descriptors.registry": ["descriptor"],
     "descriptors.tile": ["Tile"],
-    "errors": ["CbirError"],
+    "errors": ["CbirError", "IncompleteError"],
     "evaluation.results": ["Evaluation"],
-    "indexing.annotating": ["annotate"],
-    "indexing.importing": ["import_vectors"],
-    "jobs": ["evaluate", "index", "reproduce"],
-    "opened": ["Store", "open_store"],
-    "progress": ["Monitor"],
     "recipes.loading": ["load_recipe", "parse_recipe"],
-    "store.compaction": ["compact"],
-    "store.history": ["pin", "restore"],
-    "store.verification": ["verify"],
+    "reports.sheets": ["Sheet"],
+    "runtime.progress": ["Monitor"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -2,10 +2,28 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 
 class CbirError(Exception):
-    """A fault of the input or the environment, told in a line or two with its remedy."""
+    """A fault of the input or the environment, told in a line or two with its remedy.
+
+    Example:
+        >>> cbir.load_recipe("tile")
+        Traceback (most recent call last):
+        cbir_tasks.errors.CbirError: Unknown recipe 'tile'. Did you mean 'tiles'? ...
+    """
+
+
+class OptionError(CbirError):
+    """An option has a value that it cannot take. The command line calls that wrong usage."""
+
+    def __init__(self, name: str, fault: str) -> None:
+        super().__init__(name, fault)
+        self.name, self.fault = name, fault
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.fault}."
 
 
 class BadImageError(CbirError):
@@ -18,3 +36,16 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> CbirError:
     if near := difflib.get_close_matches(name, names, n=1):
         return CbirError(f"Unknown {kind} {name!r}. Did you mean {near[0]!r}?")
     return CbirError(f"Unknown {kind} {name!r}. Choose from: {', '.join(names) or '(none)'}.")
+
+
+def at_least(least: float, **options: float | None) -> None:
+    """Refuse each option that is given and is too small, or is NaN."""
+    for name, value in options.items():
+        if value is not None and not value >= least:
+            raise OptionError(name, f"must be {least} or more, not {value}")
+
+
+class IncompleteError(CbirError):
+    """An index run could not read many files. It committed the rest, as `error.summary` tells."""
+
+    summary: dict[str, Any]

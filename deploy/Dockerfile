@@ -4,10 +4,11 @@ FROM python:3.11.7-slim-bookworm
 WORKDIR /opt/cbir
 COPY pyproject.toml README.md deploy/constraints.txt deploy/prefect.yaml ./
 COPY cbir_tasks cbir_tasks
+COPY cli cli
 COPY flows flows
 # hadolint ignore=DL3013
 RUN pip install --no-cache-dir --constraint constraints.txt . \
-    && rm -rf build cbir_tasks flows ./*.egg-info \
+    && rm -rf build cbir_tasks cli flows ./*.egg-info \
     && useradd --create-home --uid 10001 cbir
 
 ENV DO_NOT_TRACK=1 PREFECT_SERVER_ANALYTICS_ENABLED=false PYTHONUNBUFFERED=1

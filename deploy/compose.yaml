@@ -63,7 +63,10 @@ services:
     <<: *cbir
     command: dask worker tcp://dask-scheduler:8786 --nthreads 1 --no-dashboard
     depends_on: [dask-scheduler]
-    environment: *s3
+    environment:
+      <<: *s3
+      MALLOC_MMAP_THRESHOLD_: "33554432"
+      MALLOC_TRIM_THRESHOLD_: "67108864"
     deploy: { replicas: 2 }
 
 volumes:

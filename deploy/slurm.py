@@ -20,7 +20,10 @@ JOB: dict[str, Any] = {
     "walltime": "01:00:00",
     # Workers retire before SLURM kills them.
     "worker_extra_args": ["--lifetime", "55m", "--lifetime-stagger", "2m"],
-    "job_script_prologue": ['export CBIR_CACHE="${TMPDIR:-/tmp}/cbir-$USER"'],
+    "job_script_prologue": [
+        'export CBIR_CACHE="${TMPDIR:-/tmp}/cbir-$USER"',
+        "export MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=67108864",
+    ],
 }
 
 

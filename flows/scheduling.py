@@ -10,13 +10,13 @@ from typing import Any
 import xxhash
 from filelock import FileLock, Timeout
 
-from cbir_tasks.cache import cache_folder
+from cbir_tasks.api.jobs import index
 from cbir_tasks.errors import CbirError
 from cbir_tasks.evaluation.measures import parse_measures
-from cbir_tasks.jobs import index
-from cbir_tasks.locations import Location, redact
+from cbir_tasks.files.cache import cache_folder
+from cbir_tasks.files.locations import Location, redact
+from cbir_tasks.files.tables import read_bytes
 from cbir_tasks.recipes.loading import is_recipe_file
-from cbir_tasks.tables import read_bytes
 
 from .definitions import pipeline_flow
 from .server import prefect_api

@@ -3,32 +3,17 @@
 import os
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from cbir_tasks.errors import CbirError
-from cbir_tasks.locations import redact
+from cbir_tasks.files.locations import redact
+from cbir_tasks.runtime.children import start_module, stop
 
 from .settings import configured_api, load_prefect, private_defaults
 
-# Unlike Prefect's own embedded server, this one ends when its standard input closes, and so
-# does not outlive an owner that was killed.
-_SERVER = """
-import os, sys, threading, time, uvicorn
-server = uvicorn.Server(uvicorn.Config(
-    "prefect.server.api.server:create_app", factory=True, log_level="critical", lifespan="on",
-    host="127.0.0.1", port=int(sys.argv[1]), timeout_graceful_shutdown=2))
-def watch():
-    os.read(0, 1)
-    server.should_exit = True
-    time.sleep(8 if server.started else 0)
-    os._exit(0)
-threading.Thread(target=watch, daemon=True).start()
-server.run()
-"""
 _START_SECONDS = 300
 
 
@@ -94,22 +79,11 @@ def _serving(port: int, *, lasting: bool) -> Iterator[subprocess.Popen[bytes]]:
         variables = {"PREFECT_UI_STATIC_DIRECTORY": str(static)} | variables
     else:
         variables |= {"PREFECT__SERVER_EPHEMERAL": "1", "PREFECT_SERVER_UI_ENABLED": "0"}
-    server = subprocess.Popen(
-        [sys.executable, "-P", "-c", _SERVER, str(port)],
-        stdin=subprocess.PIPE,
-        stdout=2,
-        env=os.environ | variables,
-        start_new_session=True,  # Ctrl-C must leave it up until the run has signed off.
-    )
+    server = start_module(f"{__package__}.server_process", port, stdout=2, env=variables)
     try:
         yield server
     finally:
-        try:
-            with suppress(subprocess.TimeoutExpired):
-                server.communicate(timeout=10)
-        finally:
-            server.kill()
-            server.wait()
+        stop(server, 10)
 
 
 def _await_health(url: str, server: subprocess.Popen[bytes]) -> None:

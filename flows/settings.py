@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cbir_tasks.errors import CbirError
+from cbir_tasks.runtime.tuning import tune_own_process
 
 OWNER = "CBIR_SCHEDULE_PID"
 """Set for the runs that `cbir schedule` starts."""
@@ -19,6 +20,7 @@ def follow_owner() -> None:
     """End a scheduled run if its `cbir schedule` is killed, so that it overlaps no later run."""
     if (owner := os.environ.pop(OWNER, None)) is None:
         return
+    tune_own_process()
     for handler in logging.getLogger().handlers:
         handler.addFilter(_is_news)
 

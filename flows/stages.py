@@ -8,11 +8,15 @@ from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
 from prefect import Flow, get_run_logger, task
-from prefect.artifacts import create_progress_artifact, update_progress_artifact
+from prefect.artifacts import (
+    create_markdown_artifact,
+    create_progress_artifact,
+    update_progress_artifact,
+)
 from prefect.cache_policies import NO_CACHE
 
-from cbir_tasks.locations import redact
-from cbir_tasks.progress import Monitor
+from cbir_tasks.files.locations import redact
+from cbir_tasks.runtime.progress import Monitor
 
 from .settings import private_defaults
 
@@ -21,25 +25,17 @@ Result = TypeVar("Result")
 console: ContextVar[Monitor | None] = ContextVar("console", default=None)
 """The command line's monitor, which hears of a flow's progress too."""
 
+_MOST_ITEMS = 500
+"""Prefect refuses large parameters, such as a dict of labels."""
 _PASSING = {errno.EIO, errno.EBUSY, errno.EAGAIN, errno.ESTALE, errno.EREMOTE, errno.EHOSTUNREACH}
 
 
 class PrivateFlow(Flow[..., Any]):
     """A flow that sends no analytics by default, and leaves no credential in Prefect's database."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._loosen_schema()
-
-    def _loosen_schema(self) -> None:
-        # Prefect takes `**options` for one parameter, a dictionary, and would require it.
-        if "options" in self.parameters.required:
-            self.parameters.required.remove("options")
-
     def with_options(self, **options: Any) -> "PrivateFlow":
         copy: Any = super().with_options(**options)
         copy.__class__ = PrivateFlow  # Prefect makes a plain Flow.
-        copy._loosen_schema()
         return cast(PrivateFlow, copy)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -52,10 +48,14 @@ class PrivateFlow(Flow[..., Any]):
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, dict | list | tuple) and len(value) > _MOST_ITEMS:
+        return f"{len(value):,} items"
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if hasattr(value, "columns") and not hasattr(value, "snapshot"):
+        return "a table"  # Its text would quote the user's rows.
     return value if value is None or isinstance(value, int | float) else redact(str(value))
 
 
@@ -102,6 +102,24 @@ class FlowMonitor(Monitor):
         get_run_logger().warning(text)
         if self._console:
             self._console.note(text)
+
+    def finished(self, job: str, result: Any) -> None:
+        import pyarrow as pa
+
+        from cbir_tasks.reports.tables import to_markdown
+
+        if job == "index":
+            get_run_logger().info(", ".join(f"{name} {count}" for name, count in result.items()))
+            create_markdown_artifact(to_markdown(pa.Table.from_pylist([result])), "cbir-index")
+        elif job == "evaluate":
+            from cbir_tasks.reports.evaluation import markdown_summary
+
+            create_markdown_artifact(markdown_summary(result), "cbir-evaluation")
+        else:
+            from cbir_tasks.papers.report import verdict_table
+
+            verdicts = to_markdown(verdict_table(result["verdicts"]))
+            create_markdown_artifact(verdicts, "cbir-verdicts")
 
 
 def _is_passing(_task: Any, _run: Any, state: Any) -> bool:

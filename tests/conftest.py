@@ -43,7 +43,7 @@ def data():
 @pytest.fixture(scope="session")
 def sample(tmp_path_factory):
     """The built-in sample's folder. Tests must not change it."""
-    from cbir_tasks.images.sample import write_sample
+    from cbir_tasks.sources.sample import write_sample
 
     write_sample(folder := tmp_path_factory.mktemp("sample"))
     return folder

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..arrays import Array
-from ..jit import kernel
+from ..kernels.arrays import Array
+from ..kernels.compiling import kernel
 
 
 @kernel

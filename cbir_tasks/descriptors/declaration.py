@@ -43,7 +43,7 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Descriptor:
-    """A function `(tile, **parameters) -> values`, or `-> regions x values`, and its facts."""
+    """A function `(tile, **parameters) -> values`, or `-> regions x values`, and its settings."""
 
     name: str
     target: str | Callable[..., Any]

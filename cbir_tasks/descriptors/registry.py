@@ -1,8 +1,10 @@
 """Descriptors by name: the built-in ones, other packages', and a user's own."""
 
+from __future__ import annotations
+
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
@@ -19,10 +21,35 @@ _BUILT_IN = {d.name: d for family in (papers, standard, neural) for d in family.
 _added: dict[str, Descriptor] = {}
 
 
-def descriptor(name: str, *, version: int = 1, **facts: Any) -> Callable[[Function], Function]:
-    """Register `function(tile, parameter=default, ...)` for use in recipes.
+def descriptor(
+    name: str,
+    *,
+    version: int = 1,
+    columns: Callable[[Mapping[str, Any]], Sequence[str]] | None = None,
+    batch: int = 0,
+    milliseconds: float = 0.3,
+) -> Callable[[Function], Function]:
+    """A decorator that registers `function(tile, parameter=default, ...)` for use in recipes.
 
-    Raise `version` whenever its values change. `facts` are further fields of `Descriptor`.
+    The function returns a number, a vector, or `regions x values`, of one shape for all images.
+
+    Args:
+        name: What recipes call it.
+        version: Raise it whenever the values change. Stores then compute them again.
+        columns: A function from the parameters to a name for each value.
+        batch: If set, the function takes a list of up to this many tiles, and returns a row for
+            each.
+        milliseconds: The rough cost for one image, which sizes partitions.
+
+    Example:
+        >>> @cbir.descriptor("mean-color")
+        ... def mean_color(tile):
+        ...     return tile.rgb.mean(axis=(0, 1))
+        >>> groups = [{"descriptors": ["mean-color"]}]
+        >>> recipe = cbir.parse_recipe({"name": "mean", "groups": groups})
+        >>> summary = cbir.index("photos", "colors.cbir", recipe)
+        >>> cbir.open_store("colors.cbir").features().shape
+        (168, 3)
     """
 
     def register(function: Function) -> Function:
@@ -37,7 +64,9 @@ def descriptor(name: str, *, version: int = 1, **facts: Any) -> Callable[[Functi
                 )
         parameters = {setting.name: Parameter(setting.default) for setting in settings}
         summary = (inspect.getdoc(function) or "").partition("\n")[0]
-        _added[name] = Descriptor(name, function, summary, parameters, version, **facts)
+        _added[name] = Descriptor(
+            name, function, summary, parameters, version, columns, batch, milliseconds=milliseconds
+        )
         return function
 
     return register

@@ -5,8 +5,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ..arrays import Array, Pixels
-from ..jit import summing_kernel
+from ..kernels.arrays import Array, Pixels
+from ..kernels.compiling import summing_kernel
 
 
 def resize(rgb: Pixels, width: int, height: int) -> Pixels:

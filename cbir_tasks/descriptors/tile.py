@@ -6,14 +6,22 @@ from typing import Any, TypeVar
 import cv2
 import numpy as np
 
-from ..arrays import Pixels
+from ..kernels.arrays import Pixels
 from .resizing import resize
 
 Result = TypeVar("Result")
 
 
 class Tile:
-    """A whole image or one tile of it, at least 1 x 1. Its arrays are contiguous and read-only."""
+    """What a descriptor is given: a whole image or one tile of it, at least 1 x 1.
+
+    `tile.rgb` is `rows x columns x 3` in sRGB. Its arrays are uint8, contiguous and read-only.
+
+    Example:
+        >>> import numpy as np
+        >>> cbir.Tile(np.full((4, 6, 3), 255, np.uint8)).gray.shape
+        (4, 6)
+    """
 
     def __init__(self, rgb: Pixels) -> None:
         self.rgb = _frozen(rgb)

@@ -5,12 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
-from ..search.diffusion import SHORTLIST
-from ..search.graph import ViewOrder
-from ..search.keys import read_keys
-from ..search.nearest import nearest
-from ..search.reranking import Graph, rerank
+from ..kernels.arrays import Array
+from ..search.reranking import Reranker
+from ..views.view import View
 from .measures import BlockScores, Measure, depth_needed, score_block
 from .ranks import full_ranks, listed_ranks, with_head
 from .relevance import Relevance
@@ -24,12 +21,12 @@ _DEEPEST_LIST = 256
 class Scoring:
     """What all blocks of one recipe share."""
 
-    gallery: ViewOrder
-    queries: ViewOrder | None
+    gallery: View
+    queries: View | None
     """Set where the queries come from another store. Only its raw values are read."""
     relevance: Relevance
     measures: Sequence[Measure]
-    graph: Graph | None
+    reranker: Reranker
     keep: int
     """How many of each query's nearest to return."""
 
@@ -45,26 +42,24 @@ def split_queries(relevance: Relevance, keep: int) -> Iterator[slice]:
 
 def score(scoring: Scoring, block: slice) -> tuple[BlockScores, Array]:
     """The block's scores, and its queries' nearest gallery rows, padded with -1."""
-    view, relevance = scoring.gallery.open(), scoring.relevance
+    index, relevance, reranker = scoring.gallery.index, scoring.relevance, scoring.reranker
     rows = relevance.queries[block]
     if scoring.queries:
-        queries = view.scaling.rows(scoring.queries.snapshot.raw(scoring.queries.recipe, rows))
+        queries = scoring.gallery.scaling.rows(scoring.queries.raw.read(rows))
     else:
-        queries = view.matrix[rows]
+        queries = index.take(rows)
     needed = depth_needed(scoring.measures, relevance)
     complete = needed is None or needed > _DEEPEST_LIST
-    depth = max(scoring.keep, SHORTLIST if scoring.graph else 0, 0 if complete else needed or 0)
+    depth = max(scoring.keep, reranker.depth, 0 if complete else needed or 0)
     if complete:
         depth = min(depth, relevance.counts["gallery"])
-        found, keys = full_ranks(view, queries, relevance, block, depth)
+        found, nearest = full_ranks(index, queries, relevance, block, depth)
     else:
-        keys = nearest(view, queries, depth, relevance.gallery, relevance.own[block])
-    listed, distances = read_keys(keys, view.by_tie)
-    if scoring.graph:
-        listed = rerank(scoring.graph, listed, distances)[0]
+        nearest = index.nearest(queries, depth, relevance.gallery, relevance.own[block])
+    listed = reranker.reorder(nearest).rows
     if not complete:
         found = listed_ranks(listed, relevance, block)
-    elif scoring.graph:
+    elif reranker.depth:
         found = with_head(found, listed_ranks(listed, relevance, block))
     scores = score_block(scoring.measures, relevance, block.start, block.stop, *found, complete)
     return scores, listed[:, : scoring.keep].astype(np.int32)

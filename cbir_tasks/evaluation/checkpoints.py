@@ -11,9 +11,9 @@ import numpy as np
 import xxhash
 from filelock import FileLock
 
-from ..arrays import Array
-from ..cache import cache_folder
-from ..store.files import open_files
+from ..files.cache import cache_folder
+from ..files.storage import open_files
+from ..kernels.arrays import Array
 from .measures import BlockScores
 from .relevance import Relevance
 

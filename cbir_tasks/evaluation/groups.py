@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Array
+from ..kernels.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from ..arrays import Array
-from ..columns import take
+from ..files.columns import take
+from ..kernels.arrays import Array
 from .groups import Groups
 
 

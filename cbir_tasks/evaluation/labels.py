@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import Array
-from ..columns import encode, integers, strings, take, whole
 from ..errors import CbirError
-from ..tables import match_paths
+from ..files.columns import encode, integers, pick, strings, take, whole
+from ..files.paths import match_paths
+from ..kernels.arrays import Array
 from .groups import Groups
 from .judgments import Images, Judgments, Remarks
 
@@ -60,7 +60,7 @@ def table_labels(table: pa.Table, name: str, images: Images) -> Labels:
     if "split" in table.column_names:
         codes, words = encode(pc.utf8_lower(table["split"]))
         known = [_SPLITS.get(word, -1) for word in words.to_pylist()]
-        splits = np.array([*known, _BLANK])[codes]
+        splits = pick(np.array(known, int), codes, _BLANK)
         if len(wrong := np.flatnonzero(splits < 0)):
             raise CbirError(
                 f"{name} gives {typed[wrong[0]].as_py()!r} the split "
@@ -146,7 +146,7 @@ def _classes(names: pa.Array, remarks: Remarks) -> tuple[Array, pa.Array]:
     alike = np.flatnonzero(np.bincount(folded)[folded] > 1)
     what = "Labels that are spelled almost alike but count as different classes"
     remarks.add("similar_labels", what, classes, alike[np.argsort(folded[alike], kind="stable")])
-    return np.append(merged, -1)[codes], classes
+    return pick(merged, codes, -1), classes
 
 
 def _of_images(rows: Array, codes: Array, count: int) -> Groups:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
 from ..errors import CbirError, unknown
+from ..kernels.arrays import Array
 from .relevance import Relevance
 
 DEFAULT_MEASURES = ("P@10", "P@20", "R@20", "mAP", "R-precision", "MRR", "nDCG@10")

@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import Array
-from ..columns import encode, flags, strings, take, whole
 from ..errors import CbirError
-from ..tables import decode, match_paths
+from ..files.columns import encode, flags, strings, take, whole
+from ..files.delimited import decode
+from ..files.paths import match_paths
+from ..kernels.arrays import Array
 from .groups import Groups
 from .judgments import Images, Judgments, Remarks
 
@@ -90,4 +91,4 @@ def _match(ids: pa.Array, images: Images) -> Array:
     rows = match_paths(strings(map(unquote, words.to_pylist())), images.paths, images.source)
     if len(missed := np.flatnonzero(rows < 0)):
         rows[missed] = match_paths(take(words, missed), images.paths, images.source)
-    return rows[codes]
+    return np.asarray(rows[codes])

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64
 
-from ..arrays import Array
-from ..jit import kernel
-from ..search.keys import STRIDE, empty_heaps, make_keys, minima, offer
-from ..search.nearest import sweep
-from ..search.view import View, row_blocks
+from ..kernels.arrays import Array
+from ..kernels.compiling import kernel
+from ..neighbors.exact import ExactIndex
+from ..neighbors.index import Neighbors, row_blocks
+from ..neighbors.keys import STRIDE, empty_heaps, make_keys, minima, offer, read_keys
 from .relevance import Relevance
 
 _CELLS_PER_KEY, _STEPS = 4, 3
@@ -37,16 +37,16 @@ def runs(relevance: Relevance, block: slice) -> list[tuple[slice, Array, Array]]
 
 
 def full_ranks(
-    view: View, queries: Array, relevance: Relevance, block: slice, depth: int
-) -> tuple[Found, Array]:
-    """All relevant images' ranks, and the ascending keys of each query's `depth` nearest."""
+    index: ExactIndex, queries: Array, relevance: Relevance, block: slice, depth: int
+) -> tuple[Found, Neighbors]:
+    """All relevant images' ranks, and each query's `depth` nearest."""
     sizes, own = relevance.sizes[block], relevance.own[block]
     offsets = np.concatenate([[0], np.cumsum(sizes)])
     keys, gains = np.empty(offsets[-1], np.int64), np.ones(offsets[-1], np.float32)
     for which, rows, grades in runs(relevance, block):
         parts = [
-            make_keys(view.distance.between(queries[which], view.take(part)), view.ties[part])
-            for part in row_blocks(rows, view.distance.width)
+            make_keys(index.distance.between(queries[which], index.take(part)), index.ties[part])
+            for part in row_blocks(rows, index.distance.width)
         ]
         table = np.ascontiguousarray(np.hstack(parts))
         table[rows == own[which, None]] = _LAST
@@ -59,11 +59,11 @@ def full_ranks(
 
     grid = _grid(keys, offsets)
     counts, heaps = np.zeros(offsets[-1], np.int32), empty_heaps(len(queries), depth)
-    for which, bits, ties in sweep(view, queries, np.flatnonzero(relevance.gallery), own):
+    for which, bits, ties in index.sweep(queries, np.flatnonzero(relevance.gallery), own):
         _count(bits, ties, which.start, keys, offsets, grid, counts)
         offer(bits, ties, heaps[which])
     _accumulate(counts, offsets)
-    return Found(offsets, counts, gains), np.sort(heaps, axis=1)
+    return Found(offsets, counts, gains), read_keys(np.sort(heaps, axis=1), index.by_tie)
 
 
 def listed_ranks(nearest: Array, relevance: Relevance, block: slice) -> Found:

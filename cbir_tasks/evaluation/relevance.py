@@ -1,23 +1,23 @@
 """Which images are queries, which are ranked, and which of those are right for each query."""
 
+import os
 from dataclasses import dataclass, replace
 from functools import cached_property
-from os import PathLike
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import Array
-from ..columns import encode, strings, take, whole
 from ..errors import CbirError
-from ..tables import file_name, parse_table, read_bytes
+from ..files.columns import encode, strings, take, whole
+from ..files.locations import Place
+from ..files.tables import TableLike, parse_table, read_bytes, read_table, table_name
+from ..kernels.arrays import Array
 from . import labels as labelling
 from .groups import Groups, distinct
 from .judgments import Images, Judgments, Remarks
 from .qrels import is_qrels, judge_qrels
-
-__all__ = ["Images", "NoRelevanceError", "Relevance", "build_relevance"]
 
 _SCHEMES = {
     "folder": (labelling.folder_labels, "share the query's folder"),
@@ -94,13 +94,13 @@ class Relevance:
 
 
 def build_relevance(
-    labels: str | PathLike[str],
+    labels: TableLike,
     gallery: Images,
     queries: Images | None = None,
     *,
     sample: int | None = None,
     seed: int = 0,
-    query_labels: str | PathLike[str] | None = None,
+    query_labels: TableLike | None = None,
 ) -> Relevance:
     """The ground truth from "folder", "wang", a table of paths and labels, or TREC qrels.
 
@@ -168,28 +168,32 @@ def build_relevance(
 
 
 def _judge(
-    labels: str | PathLike[str],
-    query_labels: str | PathLike[str] | None,
+    labels: TableLike,
+    query_labels: TableLike | None,
     gallery: Images,
     queries: Images | None,
     remarks: Remarks,
 ) -> Judgments:
-    sides = [(labels, gallery), *([(query_labels or labels, queries)] if queries else [])]
+    sides = [(labels, gallery)]
+    if queries:
+        sides.append((labels if query_labels is None else query_labels, queries))
     read, origins, tables = [], [], {}
-    for source, images in sides:
-        if isinstance(source, str) and source.lower() in _SCHEMES:
-            scheme, origin = _SCHEMES[source.lower()]
+    for given, images in sides:
+        if isinstance(given, str) and given.lower() in _SCHEMES:
+            scheme, origin = _SCHEMES[given.lower()]
             read.append(scheme(images))
         else:
-            name = file_name(source)
-            if source not in tables:
-                data = _read_labels(source)
+            name = table_name(given)
+            if not isinstance(given, str | os.PathLike):
+                tables[id(given)] = read_table(_label_rows(given), ["path", "label"])
+            elif id(given) not in tables:  # A pipe can be read only once.
+                data = _read_labels(given)
                 if is_qrels(data, name):
                     if query_labels is not None:
                         raise CbirError(f"{name} is qrels, which need no query labels. Omit them.")
                     return judge_qrels(data, name, queries or gallery, gallery, remarks)
-                tables[source] = parse_table(data, name, ["path", "label"])
-            read.append(labelling.table_labels(tables[source], name, images))
+                tables[id(given)] = parse_table(data, name, ["path", "label"])
+            read.append(labelling.table_labels(tables[id(given)], name, images))
             origin = f"share a label with the query in {name}"
         origins.append(origin)
     if queries is None:
@@ -198,7 +202,19 @@ def _judge(
     return labelling.judge_across(read[1], queries, read[0], gallery, origin, remarks)
 
 
-def _read_labels(source: str | PathLike[str]) -> bytes:
+def _label_rows(labels: Any) -> Any:
+    """A dict or a pandas Series from paths to labels as columns. Tables stay as they are."""
+    if not hasattr(labels, "items") or hasattr(labels, "columns") or "path" in labels:
+        return labels
+    pairs = [
+        (path, label)
+        for path, value in labels.items()
+        for label in (value if isinstance(value, list | tuple | set | np.ndarray) else [value])
+    ]
+    return {"path": [path for path, _ in pairs], "label": [label for _, label in pairs]}
+
+
+def _read_labels(source: Place) -> bytes:
     try:
         return read_bytes(source)
     except CbirError as error:
@@ -242,9 +258,7 @@ def _note_copies(
     remarks.add("identical", what, (queries or gallery).paths, twins)
 
 
-def _advice(
-    labels: str | PathLike[str], gallery: Images, judged: Judgments, remarks: Remarks
-) -> str:
+def _advice(labels: TableLike, gallery: Images, judged: Judgments, remarks: Remarks) -> str:
     problem = "No query has a relevant image"
     if not gallery.usable.any():
         return f"{problem}, as no image has every recipe. Evaluate the recipes one at a time."
@@ -254,6 +268,7 @@ def _advice(
             f"Write paths relative to the source, such as {gallery.paths[0].as_py()!r}."
         )
     remedy = "Put the images of each class in a folder, or pass --labels FILE with path and label."
-    if labels != "wang" and (labelling.file_numbers(gallery) >= 0).mean() > 0.5:
+    by_wang = isinstance(labels, str) and labels == "wang"
+    if not by_wang and (labelling.file_numbers(gallery) >= 0).mean() > 0.5:
         remedy = f"The files are numbered: if each hundred is a class, pass --labels wang. {remedy}"
     return f"{problem}, where relevant images {judged.origin}.\n{remedy}"

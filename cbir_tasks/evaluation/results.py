@@ -9,11 +9,12 @@ from typing import Any, overload
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import Array
-from ..columns import strings, take
+from ..files.columns import strings, take
+from ..kernels.arrays import Array
 from .groups import Groups
+from .judgments import Images
 from .measures import BlockScores, Measure
-from .relevance import Images, Relevance
+from .relevance import Relevance
 from .significance import estimate, holm
 
 NEAREST_DEPTH = 10
@@ -50,14 +51,24 @@ class RecipeResult:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Sequence[dict[str, Any]]):
-    """The results of recipes on the same queries; as a sequence, the rows of `summary()`."""
+    """What `evaluate` returns: the results of recipes on the same queries.
+
+    As a sequence, it is the rows of `summary()`.
+
+    Example:
+        >>> evaluation = cbir.evaluate("photos.cbir", measures="P@1")
+        >>> evaluation.per_query().column_names
+        ['recipe', 'query', 'class', 'relevant', 'P@1']
+        >>> len(evaluation.per_class())
+        8
+    """
 
     relevance: Relevance
     queries: Images  # the same as `gallery` unless the queries came from another store
     gallery: Images
     measures: Sequence[Measure]
     results: Sequence[RecipeResult]
-    facts: dict[str, Any] = field(default_factory=dict)  # store, snapshot, versions
+    provenance: dict[str, Any] = field(default_factory=dict)  # store, snapshot, versions
 
     def __len__(self) -> int:
         return len(self.results)

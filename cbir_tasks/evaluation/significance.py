@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..kernels.arrays import Array
 
 CONFIDENCE = 0.95
 

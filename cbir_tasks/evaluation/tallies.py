@@ -6,8 +6,8 @@ Query `q` found its relevant images at `ranks[offsets[q] : offsets[q + 1]]`, asc
 
 import numpy as np
 
-from ..arrays import Array
-from ..jit import kernel, summing_kernel
+from ..kernels.arrays import Array
+from ..kernels.compiling import kernel, summing_kernel
 
 
 @kernel

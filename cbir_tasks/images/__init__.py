@@ -1,1 +1,1 @@
-"""List a source, and turn bytes into pixels."""
+"""Bytes to pixels."""

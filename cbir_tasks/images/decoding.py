@@ -1,25 +1,26 @@
 """The one decoder: a file's bytes to the upright sRGB pixels that a viewer would show."""
 
 import io
-import warnings
+import pickle
+import subprocess
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
-from ..arrays import Array, Pixels
 from ..errors import BadImageError
+from ..kernels.arrays import Array, Pixels
+from ..runtime.children import start_module
+from ..sources.limits import too_large
 from .crops import Box
-from .limits import MAX_PIXELS, too_large
+from .formats import open_image
+from .limits import MAX_PIXELS
 
 SHORT_SIDE, LONG_SIDE = 256, 384
 
-# Naming the formats keeps Pillow from handing a mislabelled file to Ghostscript.
-_COMMON_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM")
-_OTHER_FORMATS = ("TIFF", "WEBP", "AVIF", "HEIF", "JPEG2000")
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -30,46 +31,59 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 
-# Pillow's own limit refuses phone photos, and can only be raised for the whole process.
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-# Untidy tags are everyday, and a warning that names no file helps nobody.
-warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
 
-
-class Picture(NamedTuple):
-    """A working image, `rows x columns x 3`, and the upright size of the file it came from."""
+class WorkingImage(NamedTuple):
+    """Pixels, `rows x columns x 3`, and the upright size of the file that they came from."""
 
     pixels: Pixels
     width: int
     height: int
 
 
-def decode(data: bytes, crop: Box | None = None, max_pixels: int = MAX_PIXELS) -> Picture:
+def decode(data: bytes, crop: Box | None = None, max_pixels: int = MAX_PIXELS) -> WorkingImage:
     """Decode a file to its working image, or raise BadImageError with the reason.
 
     The image is halved for as long as its sides stay at least 256 and 384. `crop` is left, top,
     right and bottom as fractions of the upright picture, and is cut before reducing.
     """
+    try:
+        return decode_here(data, crop, max_pixels)
+    except (Image.DecompressionBombError, Warning):
+        # The calling program's settings stand in the way, and they are not ours to change.
+        return _decode_apart(data, crop, max_pixels)
+
+
+def decode_here(data: bytes, crop: Box | None, max_pixels: int) -> WorkingImage:
+    """Under this process's settings: its limit for TIFF, GIF and WebP, and its warning filters."""
     if reason := too_large(len(data)) if data else "the file is empty":
         raise BadImageError(reason)
     try:
-        image = _open(data)
+        image = open_image(data)
         if image.width * image.height > max_pixels:
-            raise Image.DecompressionBombError
+            raise BadImageError(f"over the limit of {max_pixels:,} pixels")
         return from_pillow(image, crop, data)
-    except (BadImageError, MemoryError):
+    except (BadImageError, MemoryError, Image.DecompressionBombError, Warning):
         raise
     except UnidentifiedImageError:
         raise BadImageError("not an image in a supported format") from None
-    except Image.DecompressionBombError:
-        raise BadImageError(f"over the limit of {max_pixels:,} pixels") from None
     except Exception as error:  # Each codec has its own ways to say that a file is damaged.
         raise BadImageError(f"cannot be decoded: {error}") from error
 
 
-def from_pillow(image: Image.Image, crop: Box | None = None, data: bytes | None = None) -> Picture:
+def _decode_apart(data: bytes, crop: Box | None, max_pixels: int) -> WorkingImage:
+    with start_module(f"{__package__}.lone_decoder", stdout=subprocess.PIPE) as child:
+        answer = child.communicate(pickle.dumps((data, crop, max_pixels)))[0]
+    outcome: WorkingImage | Exception = (
+        pickle.loads(answer) if answer else BadImageError("crashed the decoder")
+    )
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def from_pillow(
+    image: Image.Image, crop: Box | None = None, data: bytes | None = None
+) -> WorkingImage:
     """The working image of an open picture. Given its file's `data`, it may be altered."""
     left, top, right, bottom = crop or (0, 0, 1, 1)
     kept = min(right - left, bottom - top)
@@ -84,7 +98,7 @@ def from_pillow(image: Image.Image, crop: Box | None = None, data: bytes | None 
     turn, profile = _turn(image), image.info.get("icc_profile")
     if pixels is not None:
         if not (turn is not None or crop or factor > 1 or _transform(profile, "RGB")):
-            return Picture(pixels, width, height)
+            return WorkingImage(pixels, width, height)
         image = Image.fromarray(pixels)
     image = _opaque(_eight_bits(image))
     if factor > 1:
@@ -99,10 +113,10 @@ def from_pillow(image: Image.Image, crop: Box | None = None, data: bytes | None 
         box = x, y, max(x + 1, round(right * image.width)), max(y + 1, round(bottom * image.height))
         image = image.crop(box)
         image = image.reduce(_reduction(*image.size))
-    return Picture(np.asarray(image), width, height)
+    return WorkingImage(np.asarray(image), width, height)
 
 
-def from_array(array: Array, crop: Box | None = None) -> Picture:
+def from_array(array: Array, crop: Box | None = None) -> WorkingImage:
     """The working image of a gray, RGB or RGBA array: integers, or floats from 0 to 1."""
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
@@ -111,14 +125,6 @@ def from_array(array: Array, crop: Box | None = None) -> Picture:
             f"an image array is rows x columns, with 1, 3 or 4 channels last, not {array.shape}"
         )
     return from_pillow(Image.fromarray(_scale_samples(array)), crop)
-
-
-def _open(data: bytes) -> Image.Image:
-    try:
-        return Image.open(io.BytesIO(data), formats=_COMMON_FORMATS)
-    except UnidentifiedImageError:
-        _register_heif()
-        return Image.open(io.BytesIO(data), formats=_OTHER_FORMATS)
 
 
 def _jpeg(image: Image.Image, data: bytes, factor: int) -> Pixels | None:
@@ -137,13 +143,6 @@ def _jpeg(image: Image.Image, data: bytes, factor: int) -> Pixels | None:
     return None
 
 
-@cache
-def _register_heif() -> None:
-    import pillow_heif
-
-    pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, decode_threads=1)
-
-
 def _reduction(width: float, height: float) -> int:
     room = min(min(width, height) / SHORT_SIDE, max(width, height) / LONG_SIDE)
     return 1 << max(int(room).bit_length() - 1, 0)
@@ -152,6 +151,8 @@ def _reduction(width: float, height: float) -> int:
 def _turn(image: Image.Image) -> Image.Transpose | None:
     try:
         return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Warning:
+        raise
     except Exception:  # Viewers show a picture whose EXIF block is garbage.
         return None
 

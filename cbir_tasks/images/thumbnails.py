@@ -4,11 +4,10 @@ import io
 
 from PIL import Image
 
-from ..arrays import Pixels
 from ..errors import CbirError
-from ..locations import Location
+from ..kernels.arrays import Pixels
+from ..sources.kinds import open_source
 from .decoding import decode
-from .names import to_name
 
 
 def small_jpeg(pixels: Pixels, side: int) -> bytes:
@@ -24,7 +23,7 @@ def source_pixels(source: str | None, path: str) -> Pixels | None:
     if source is None or ".." in path.split("/"):
         return None
     try:
-        return decode(Location(source).read(to_name(path))).pixels
+        return decode(open_source(source).read(path)).pixels
     except (OSError, CbirError):
         return None
 

@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..store.catalog import CATALOG, put
+from ..files.columns import put
+from ..store.catalog import CATALOG
 from ..store.manifest import StoredFeature
 from ..store.receipts import Receipt
 from .partition import check_shape

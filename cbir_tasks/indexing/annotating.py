@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import Array
-from ..columns import flags, nullable
 from ..errors import CbirError, unknown
-from ..locations import Place
-from ..store.catalog import USER, put, read_catalog, with_catalog
-from ..store.commits import commit, until_committed
-from ..store.files import open_files
+from ..files.columns import flags, nullable, put
+from ..files.locations import Place
+from ..files.paths import match_paths
+from ..files.storage import open_files
+from ..files.tables import TableLike, read_table
+from ..kernels.arrays import Array
+from ..store.catalog import USER, read_catalog, with_catalog
+from ..store.commits import commit, existing_manifest, until_committed
 from ..store.reading import Reader
-from ..store.snapshot import existing_manifest
-from ..tables import match_paths, read_table
 
 # No leading zeros and not too many digits, so that 007 and long serial numbers stay text.
 _TYPES = (
@@ -30,9 +30,7 @@ _TYPES = (
 )
 
 
-def annotate(
-    store: Place, table: Place | None = None, *, drop: Sequence[str] = ()
-) -> dict[str, Any]:
+def run_annotation(store: Place, table: TableLike | None, drop: Sequence[str]) -> dict[str, Any]:
     """Set the table's columns for the images that its `path` column names; others keep theirs."""
     given = None if table is None else read_table(table, ["path"])
     names = [name for name in given.column_names if name != "path"] if given is not None else []

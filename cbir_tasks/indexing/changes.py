@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import Array
-from ..columns import flags, integers, nullable
-from ..store.catalog import put, user_columns
+from ..files.columns import flags, integers, nullable, pick, put
+from ..kernels.arrays import Array
+from ..store.catalog import is_image, user_columns
 from .planning import Draft, Plan
 
 
@@ -23,8 +23,7 @@ class Changes:
 
 def compare(plan: Plan, draft: Draft) -> Changes:
     old, new = plan.old, draft.catalog
-    was_indexed = np.append(flags(old["reason"].is_null()), False)
-    indexed, replaces = flags(new["reason"].is_null()), was_indexed[plan.before]
+    indexed, replaces = is_image(new), pick(is_image(old), plan.before, False)
     earlier = old["content"].take(nullable(plan.before))
     # A row that came from an import has no content until its file is first read.
     first_read = replaces & flags(earlier.is_null()) & flags(new["size"].is_valid())
@@ -51,8 +50,8 @@ def compare(plan: Plan, draft: Draft) -> Changes:
 
 def vanished(plan: Plan) -> Array:
     """The old images whose paths are gone."""
-    gone = np.append(flags(plan.old["reason"].is_null()), False)
-    gone[plan.before] = False
+    gone = is_image(plan.old)
+    gone[plan.before[plan.before >= 0]] = False
     return np.flatnonzero(gone)
 
 
@@ -60,8 +59,7 @@ def surely_removed(plan: Plan) -> int:
     """How many vanished images cannot have moved, since no new image has their size."""
     if not len(gone := vanished(plan)):
         return 0
-    was_indexed = np.append(flags(plan.old["reason"].is_null()), False)
-    sizes = plan.files["size"].filter(~was_indexed[plan.before]).drop_null()
+    sizes = plan.files["size"].filter(~pick(is_image(plan.old), plan.before, False)).drop_null()
     return int(np.sum(~flags(pc.is_in(plan.old["size"].take(gone), sizes))))
 
 

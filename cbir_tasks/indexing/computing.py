@@ -8,14 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import Array
-from ..cluster import Cluster, WorkerDied
-from ..columns import flags, integers
 from ..errors import CbirError
+from ..files.columns import flags, integers
+from ..files.storage import new_name
+from ..kernels.arrays import Array
+from ..runtime.cluster import Cluster
+from ..runtime.threads import lone_threads
+from ..runtime.watchdog import WorkerDied
 from ..store.commits import mark
-from ..store.files import new_name
 from ..store.receipts import Receipt, work_files
-from .partition import Done, Task, attempt_read, compute_partition, record_skip, rehearse, running
+from .partition import Done, Task, compute_partition, record_skip, rehearse, running
 
 _SMALL_SECONDS = 8
 _PARTITION_FILES, _PARTITION_SECONDS = 512, 60
@@ -44,7 +46,7 @@ def compute(
         return
     sizes = np.maximum(integers(files["size"])[pending], 0)
     describing = sum(feature.descriptor.milliseconds for feature in task.features)
-    seconds = (describing + 0.3 + sizes / 80_000 + (0 if task.source.is_local else 2)) / 1000
+    seconds = (describing + 0.3 + sizes / 80_000) / 1000 + task.source.latency
     mark(task.store)
     # A run that died in its own process left its beacon. Workers can outlive the same cause.
     casualties = work_files(task.store, ".here")
@@ -57,7 +59,7 @@ def compute(
     partitions: Iterable[pa.Table] = (files.take(rows) for rows in np.split(pending, cuts))
     with cluster.monitor.progress("Indexing", len(pending)) as advance:
         if here:  # What hangs here goes on to workers, which can be ended.
-            with _announced(task, "here") as announced, _lone_threads():
+            with _announced(task, "here") as announced, lone_threads():
                 partitions = _Run(announced, cluster, advance, computed).some(partitions, here=True)
         if partitions:
             with _announced(task, "away") as announced:
@@ -76,21 +78,6 @@ def _announced(task: Task, where: str) -> Iterator[Task]:
     finally:
         running.discard(beacon)
         task.store.delete([beacon])
-
-
-@contextmanager
-def _lone_threads() -> Iterator[None]:
-    """Partitions fill the cores. The libraries' own threads would only spin beside them."""
-    import cv2
-    from threadpoolctl import threadpool_limits
-
-    before = cv2.getNumThreads()
-    cv2.setNumThreads(0)
-    try:
-        with threadpool_limits(1, "blas"):
-            yield
-    finally:
-        cv2.setNumThreads(before)
 
 
 def _cuts(seconds: Array, width: int, size: int | None) -> Array:
@@ -149,7 +136,7 @@ class _Run:
         failed = rows.filter(flags(rows["retry"]))
         if len(failed) and rows["content"].null_count == len(rows):
             path, reason = failed["path"][0].as_py(), failed["reason"][0].as_py()
-            if isinstance(attempt_read(self.task.source, path), bytes):
+            if isinstance(next(self.task.source.read_each([path], [0])), bytes):
                 raise CbirError(
                     f"A worker on {done.host} cannot see the source {self.task.source}: {path} "
                     f"{reason}.\nGive the workers its mount or its credentials."

@@ -7,36 +7,28 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import Array
-from ..columns import flags, nullable
 from ..errors import CbirError, unknown
-from ..locations import Location, Place, why
+from ..files.columns import flags, nullable, pick, put
+from ..files.locations import Place
+from ..files.paths import match_paths
+from ..files.storage import Files, new_name, open_files
+from ..files.tables import TableLike, load_array, read_paths
+from ..kernels.arrays import Array
 from ..recipes.model import LARGEST_VALUE, Recipe
-from ..store.catalog import put, read_catalog, with_catalog
+from ..store.catalog import is_image, read_catalog, with_catalog
 from ..store.commits import check_ours, commit, latest_manifest, mark, until_committed
-from ..store.files import Files, new_name, open_files
 from ..store.manifest import Segment, StoredFeature, StoredRecipe
 from ..store.reading import Reader
 from ..store.segments import SEGMENT_BYTES, write_segment
-from ..tables import match_paths, read_table
 from .annotating import refuse_repeats
 
 _METRICS = ("euclidean", "cosine")
 _MOST_VALUES = 1 << 20
 
 
-def import_vectors(
-    vectors: Place | Array,
-    store: Place,
-    table: Place | list[str],
-    recipe: str,
-    metric: str = "euclidean",
+def run_import(
+    vectors: Place | Array, store: Place, table: TableLike, recipe: str, metric: str
 ) -> dict[str, Any]:
-    """Store vectors under a recipe's name, replacing an earlier import of that name.
-
-    `vectors` is an `images x values` array or .npy file, and `table` a list of paths or a file
-    with a `path` column, in the same order. In an indexed store, rows join the images by path.
-    """
     if metric not in _METRICS:
         raise unknown("metric", metric, _METRICS)
     try:
@@ -98,19 +90,6 @@ def import_vectors(
     return until_committed(work)
 
 
-def load_array(file: Place) -> Array:
-    """A local .npy file, mapped into memory."""
-    try:
-        values = np.load(Location.of(file).url, mmap_mode="r")
-    except OSError as error:
-        raise CbirError(f"Cannot read {Location.of(file)}: {why(error)}.") from None
-    except (ValueError, EOFError):
-        values = None
-    if not isinstance(values, np.ndarray):
-        raise CbirError(f"{file} is not a .npy file of numbers. Save it with numpy.save.")
-    return values
-
-
 def _open_vectors(vectors: Place | Array) -> Array:
     values = np.asarray(load_array(vectors) if isinstance(vectors, str | os.PathLike) else vectors)
     if values.ndim != 2 or not values.size or values.dtype.kind not in "fiub":
@@ -122,11 +101,8 @@ def _open_vectors(vectors: Place | Array) -> Array:
     return values
 
 
-def _read_paths(table: Place | list[str]) -> pa.Array:
-    if isinstance(table, str | os.PathLike):
-        paths = read_table(table, ["path"])["path"].combine_chunks()
-    else:
-        paths = pa.array(map(os.fspath, table), pa.string())
+def _read_paths(table: TableLike) -> pa.Array:
+    paths = read_paths(table)
     if paths.null_count:
         row = int(np.argmax(flags(paths.is_null())))
         raise CbirError(f"Row {row + 1:,} of the table has no path. Each vector needs one.")
@@ -146,7 +122,7 @@ def _join(catalog: pa.Table, paths: pa.Array, source: str | None) -> tuple[pa.Ta
         order = pc.sort_indices(catalog["path"]).to_numpy()
         catalog, rows = catalog.take(order), np.argsort(order)[rows]
     refuse_repeats(paths, rows, catalog["path"])
-    return catalog, np.where(np.append(flags(catalog["reason"].is_null()), False)[rows], rows, -1)
+    return catalog, np.where(pick(is_image(catalog), rows, False), rows, -1)
 
 
 def _write(files: Files, key: str, values: Array, step: int) -> list[Segment]:

@@ -5,17 +5,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import Array
-from ..cluster import Cluster
-from ..columns import flags
-from ..errors import CbirError
+from ..errors import CbirError, IncompleteError
+from ..files.columns import flags
+from ..files.locations import Location, Place, forget_connections
+from ..files.storage import open_files
 from ..images.limits import DECODER_VERSION
-from ..images.listing import Listing, list_source
-from ..locations import Location, Place, forget_connections
-from ..progress import Monitor
+from ..kernels.arrays import Array
+from ..runtime.cluster import Cluster
+from ..runtime.progress import Monitor
+from ..sources.kinds import open_source
+from ..sources.source import Listing, Source
 from ..store.catalog import read_catalog, user_columns, with_catalog
 from ..store.commits import check_ours, commit, latest_manifest, mark, until_committed
-from ..store.files import open_files
 from ..store.reading import Reader
 from ..store.receipts import Receipt, read_receipts, work_files
 from .adopting import fitting, pooled
@@ -28,21 +29,15 @@ from .planning import Plan
 Summary = dict[str, Any]
 
 
-class IncompleteError(CbirError):
-    """Many files could not be read. What could be was committed, as `summary` tells."""
-
-    summary: Summary
-
-
 def run_index(source: Place, store: Place, options: IndexOptions, cluster: Cluster) -> Summary:
     forget_connections()
-    job = _Job(Location.of(source), store, options, cluster)
+    job = _Job(open_source(source), store, options, cluster)
     return until_committed(job.run)
 
 
 class _Job:
     def __init__(
-        self, source: Location, store: Place, options: IndexOptions, cluster: Cluster
+        self, source: Source, store: Place, options: IndexOptions, cluster: Cluster
     ) -> None:
         self.source, self.files = source, open_files(store)
         self.options, self.cluster = options, cluster
@@ -55,7 +50,7 @@ class _Job:
         self.base = latest_manifest(self.files)
         self._check_places()
         self.wanted, self.features = intended(self.base, options)
-        listing = stage("list", lambda: list_source(self.source, options.include, options.exclude))
+        listing = stage("list", lambda: self.source.list(options.include, options.exclude))
         plan, pending = stage("plan", lambda: self._plan(listing))
         if options.dry_run:
             return self._preview(plan, pending)
@@ -68,10 +63,14 @@ class _Job:
     def _check_places(self) -> None:
         if not self.base.snapshot:
             check_ours(self.files)
-        if self.source.same_as(self.files.location):
+        if self.source.location.same_as(self.files.location):
             raise CbirError("SOURCE and STORE are the same place. Give a new folder as STORE.")
         known = self.base.source
-        if known and not self.options.relocate and not self.source.same_as(Location(known)):
+        if (
+            known
+            and not self.options.relocate
+            and not self.source.location.same_as(Location(known))
+        ):
             raise CbirError(
                 f"The store's source is {known}, not {self.source}. "
                 "If the images have moved there, add --relocate."

@@ -15,35 +15,26 @@ from ..recipes.loading import (
     preset_names,
 )
 from ..recipes.model import Feature
-from ..store.manifest import Manifest, StoredRecipe
-from ..store.snapshot import stored_form
+from ..runtime.watchdog import IMAGE_TIMEOUT
+from ..store.manifest import Manifest, StoredRecipe, stored_form
 
 
 @dataclass(frozen=True, kw_only=True)
 class IndexOptions:
+    """The options of `cbir_tasks.index`, which describes them."""
+
     recipes: Sequence[RecipeLike] = ()
-    """Added to the store's recipes. A new store with none given gets `standard`."""
     drop_recipes: Sequence[str] = ()
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
     rehash: bool = False
-    """Read every file, to catch edits that kept size and time."""
     retry_skipped: bool = False
     relocate: bool = False
-    """Accept a source other than the store's."""
     allow_removals: bool = False
-    """Accept an empty source, or the loss of more than half the images."""
     dry_run: bool = False
     max_failed_reads: int | None = None
-    """More than this fail the run. By default 5 or 1% of the files read, whichever is more, but
-    no more than half the files listed."""
-    image_timeout: float = 120
+    image_timeout: float = IMAGE_TIMEOUT
     partition_size: int | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("image_timeout", "partition_size"):
-            if (value := getattr(self, name)) is not None and not value > 0:
-                raise CbirError(f"{name} must be above 0, not {value}.")
 
 
 def intended(base: Manifest, options: IndexOptions) -> tuple[Manifest, dict[str, Feature]]:

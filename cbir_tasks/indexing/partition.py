@@ -12,28 +12,30 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from ..arrays import Array
-from ..cache import cached
-from ..cluster import WorkerDied, build
 from ..errors import BadImageError, CbirError
-from ..images.limits import DECODER_VERSION, too_large
-from ..images.names import to_name, to_text
-from ..locations import Location, why
-from ..prefetch import prefetch
+from ..files.cache import cached
+from ..files.locations import why
+from ..files.names import to_text
+from ..files.storage import Files
+from ..images.limits import DECODER_VERSION
+from ..kernels.arrays import Array
 from ..recipes.model import Feature
+from ..runtime.threads import lone_threads
+from ..runtime.version import code_version
+from ..runtime.watchdog import Watch, WorkerDied
+from ..sources.limits import too_large
+from ..sources.source import Source
 from ..store.catalog import CATALOG
-from ..store.files import Files
 from ..store.manifest import StoredFeature
 from ..store.receipts import Receipt, write_receipt
 from ..store.segments import encode_segment
-from .watching import Watch
 
 Result = TypeVar("Result")
 Row = dict[str, Any]
 _PAUSES = (0.2, 1.0, None)
 
 
-def origin_of(source: Location, blamed: Iterable[Feature] = ()) -> str:
+def origin_of(source: Source, blamed: Iterable[Feature] = ()) -> str:
     """What a receipt's rows depend on. A crash may also depend on the features."""
     fingerprints = sorted(feature.fingerprint for feature in blamed)
     return " ".join([str(DECODER_VERSION), *fingerprints, to_text(str(source))])
@@ -43,7 +45,7 @@ def origin_of(source: Location, blamed: Iterable[Feature] = ()) -> str:
 class Task:
     """What all partitions of a run share."""
 
-    source: Location
+    source: Source
     store: Files
     features: Sequence[Feature]
     contents: Array
@@ -93,9 +95,10 @@ def _watched(task: Task, work: Callable[[Watch], Result]) -> Result | WorkerDied
     away = task.driver != (socket.gethostname(), os.getpid())
     if away:
         _check_store(task)
-    warm_up(task.features, single_thread=away)
+    warm_up(task.features)
     watch = Watch(task.timeout, expendable=away)
-    return watch.run(lambda: work(watch), task.batch, lambda: away or task.beacon in running)
+    with lone_threads():
+        return watch.run(lambda: work(watch), task.batch, lambda: away or task.beacon in running)
 
 
 def _noise() -> Array:
@@ -107,17 +110,15 @@ def record_skip(task: Task, files: pa.Table, reason: str) -> Receipt:
     return write_receipt(task.store, rows, {}, origin_of(task.source, task.features))
 
 
-def warm_up(features: Sequence[Feature], *, single_thread: bool) -> None:
+def warm_up(features: Sequence[Feature]) -> None:
     """Load models and kernels. Where kernels must be compiled, one process does it for all."""
-    import cv2
-
     from ..recipes.describing import describe
 
-    if single_thread:
-        cv2.setNumThreads(0)
     if cold := [feature for feature in features if feature.fingerprint not in _warm]:
         pixels = _noise()
-        key = xxhash.xxh3_64_hexdigest(repr([build(), *(f.fingerprint for f in cold)]).encode())
+        key = xxhash.xxh3_64_hexdigest(
+            repr([code_version(), *(f.fingerprint for f in cold)]).encode()
+        )
         compiled = [feature for feature in cold if isinstance(feature.descriptor.target, str)]
         cached(f"kernels-{key}", lambda _: describe(pixels, compiled))
         describe(pixels, compiled)
@@ -171,28 +172,17 @@ class _Work:
             else:
                 left.append(number)
 
-        def read(numbers: list[int]) -> list[tuple[int, bytes | OSError]]:
-            return [
-                (number, attempt_read(self.task.source, self.paths[number])) for number in numbers
-            ]
-
         for pause in _PAUSES:
-            # Handing over between threads costs as much as reading a small local file.
-            local = self.task.source.is_local
-            step = 8 if local and max(sizes, default=0) < 2**20 else 1
-            runs = [left[start : start + step] for start in range(0, len(left), step)]
-            left = []
-            for run in prefetch(read, runs, 2 if local else 32, lambda r: sum(sizes[n] for n in r)):
-                for number, data in run:
-                    if isinstance(data, bytes):
-                        yield number, data
-                    else:
-                        self.rows[number] = {
-                            "reason": f"cannot be read: {why(data)}",
-                            "retry": True,
-                        }
-                        if not isinstance(data, FileNotFoundError | PermissionError):
-                            left.append(number)
+            asked, left = left, []
+            paths = [self.paths[number] for number in asked]
+            results = self.task.source.read_each(paths, [sizes[number] for number in asked])
+            for number, data in zip(asked, results, strict=True):
+                if isinstance(data, bytes):
+                    yield number, data
+                else:
+                    self.rows[number] = {"reason": f"cannot be read: {why(data)}", "retry": True}
+                    if not isinstance(data, FileNotFoundError | PermissionError):
+                        left.append(number)
             if not left or pause is None:
                 return
             time.sleep(pause)
@@ -244,13 +234,6 @@ class _Work:
         self.task.store.write(contents)
         rows = _table(self.files, self.rows, list(stored))
         return write_receipt(self.task.store, rows, stored, origin_of(self.task.source))
-
-
-def attempt_read(source: Location, path: str) -> bytes | OSError:
-    try:
-        return source.read(to_name(path))
-    except OSError as error:
-        return error
 
 
 def check_shape(descriptor: str, shape: tuple[int, ...], expected: tuple[int, ...]) -> None:

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import Array
-from ..columns import flags, integers, nullable
-from ..images.listing import FILES, Listing
-from ..store.catalog import CATALOG, first_from, put, under
+from ..files.columns import flags, integers, nullable, pick, put
+from ..files.paths import first_from, under
+from ..kernels.arrays import Array
+from ..sources.source import FILES, Listing
+from ..store.catalog import CATALOG, is_image
 
 _STRETCH = 2**15
 
@@ -50,31 +51,32 @@ class Plan:
     def draft(self, fresh: pa.Table | None = None) -> "Draft":
         """The catalog as far as it is known, given this run's receipts."""
         fresh = self.adopted.slice(0, 0) if fresh is None else fresh
-        # Each file takes its facts from one row of the pool: fresh, old or adopted, in that order.
+        # Each file takes its values from one row of the pool: fresh, old or adopted, in that order.
         pool = pa.concat_tables([self.old, self.adopted, fresh], promote_options="default")
-        skipped = _pad(flags(pool["reason"].is_valid()), False)
-        retry = _pad(flags(pool["retry"]), False)
+        skipped, retry = ~is_image(pool), flags(pool["retry"])
         doubted = skipped if self.retry_skipped else retry
         chosen = np.full(len(self.files), -1)
         if not self.rehash:
             adopted = positions(self.files["path"], self.adopted["path"])
-            adopted = np.where(_pad(self.trusted, False)[adopted], adopted + len(self.old), -1)
+            adopted = np.where(pick(self.trusted, adopted, False), adopted + len(self.old), -1)
             for rows in (adopted, self.before):
-                chosen = np.where(self._same_stamp(pool, rows) & ~doubted[rows], rows, chosen)
+                usable = self._same_stamp(pool, rows) & ~pick(doubted, rows, False)
+                chosen = np.where(usable, rows, chosen)
         read = positions(self.files["path"], fresh["path"])
         chosen = np.where(read >= 0, read + len(pool) - len(fresh), chosen)
         if self.rehash and len(fresh):  # A confirmed row stays as it is, addresses included.
             now, then = (pool["content"].take(nullable(rows)) for rows in (chosen, self.before))
             confirmed = flags(pc.equal(now, then)) & self._same_stamp(pool, self.before)
             chosen = np.where(confirmed, self.before, chosen)
-        stale = retry[chosen] & (self.before >= 0) & ~skipped[self.before]
+        stale = pick(retry, chosen, False) & pick(~skipped, self.before, False)
         chosen = np.where(stale | ~self.listed, self.before, chosen)
 
         pool = _fill_by_content(pool.drop_columns("path"), ["width", "height", *self.computed])
-        lacking = _pad(_gaps(pool, self.computed), True) & ~skipped
+        lacking = pick(_gaps(pool, self.computed) & ~skipped, chosen, True)
         pool = pool.select([*CATALOG.names[1:], *self.computed, *self.imported])
-        pending = np.flatnonzero(lacking[chosen] & self.listed)
-        return Draft(self.files["path"], pool, chosen, pending, stale, retry[chosen] | stale)
+        pending = np.flatnonzero(lacking & self.listed)
+        failed = pick(retry, chosen, False) | stale
+        return Draft(self.files["path"], pool, chosen, pending, stale, failed)
 
     def known(self, pending: Array) -> tuple[Array, Array]:
         """Contents that a pending file may have, sorted, and which features each has."""
@@ -110,7 +112,7 @@ class Draft:
     paths: pa.ChunkedArray
     pool: pa.Table
     chosen: Array
-    """For each file, the row of the pool that has its facts, or -1."""
+    """For each file, the row of the pool that has its values, or -1."""
     pending: Array
     """Rows whose files must still be read."""
     stale: Array
@@ -172,11 +174,6 @@ def _fill_by_content(pool: pa.Table, names: Sequence[str]) -> pa.Table:
         values[rows] = np.where(values[rows] >= 0, values[rows], best[integers(wanted.indices)])
         pool = put(pool, name, nullable(values).cast(pool[name].type))
     return pool
-
-
-def _pad(values: Array, last: object) -> Array:
-    """With one more value, which the row number -1 then finds."""
-    return np.append(values, np.array(last, values.dtype))
 
 
 def _as_bytes(contents: pa.ChunkedArray) -> Array:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Pixels
 from ..descriptors.tile import Tile, cut
 from ..errors import CbirError
+from ..kernels.arrays import Array, Pixels
 from .model import Feature
 
 

@@ -1,5 +1,7 @@
 """Recipes from presets and TOML files, checked against the registered descriptors."""
 
+from __future__ import annotations
+
 import os
 import tomllib
 from pathlib import Path
@@ -12,6 +14,8 @@ from ..errors import CbirError, unknown
 from .model import Feature, Group, Projection, Recipe, Use
 
 DEFAULT_RECIPE = "standard"
+MAIN_RECIPES = (DEFAULT_RECIPE, "neural", "tiles", "texture-shape")
+"""The other presets are variants of these, or serve the product itself."""
 COPIES_RECIPE = "copies"
 RecipeLike = str | os.PathLike[str] | Recipe
 
@@ -29,7 +33,15 @@ def is_recipe_file(name: str | os.PathLike[str]) -> bool:
 
 
 def load_recipe(recipe: RecipeLike) -> Recipe:
-    """A preset by name, or a TOML file, with every parameter checked and written out."""
+    """A recipe with every parameter checked and written out.
+
+    Args:
+        recipe: A preset's name, or a TOML file.
+
+    Example:
+        >>> [group.grid for group in cbir.load_recipe("tiles").groups]
+        [(2, 3), (2, 3)]
+    """
     if isinstance(recipe, Recipe):
         return _completed(recipe, recipe.name)
     name = os.fspath(recipe)
@@ -39,7 +51,17 @@ def load_recipe(recipe: RecipeLike) -> Recipe:
 
 
 def parse_recipe(table: dict[str, Any], origin: str = "recipe") -> Recipe:
-    """A recipe from the keys of a TOML file. Messages start with `origin`."""
+    """A recipe from a dict, to give wherever a recipe's name is taken.
+
+    Args:
+        table: The keys of a recipe file, and a `name`.
+        origin: What messages call the recipe.
+
+    Example:
+        >>> table = {"name": "more-color", "extends": "tiles", "weights": [0.8, 0.2]}
+        >>> [group.weight for group in cbir.parse_recipe(table).groups]
+        [0.8, 0.2]
+    """
     table = dict(table)
     if (base := table.pop("extends", None)) is not None:
         inherited = load_recipe(_preset(str(base))).model_dump(exclude={"description"})

@@ -1,1 +1,1 @@
-"""Tables, plots and HTML."""
+"""Results as pages, tables and figures. Nothing here runs a job."""

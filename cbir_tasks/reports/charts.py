@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
+from ..kernels.arrays import Array
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 46, 406, 10, 230
 

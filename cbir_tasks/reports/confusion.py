@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
 from ..evaluation.relevance import Relevance
+from ..kernels.arrays import Array
 
 _QUERIES_AT_ONCE = 100_000
 

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from ..columns import strings
 from ..errors import CbirError
 from ..evaluation.results import NEAREST_DEPTH, Evaluation
+from ..files.columns import strings
 from . import sections
 from .pages import render
 from .tables import markdown_text, to_csv, to_latex, to_markdown
@@ -79,7 +79,7 @@ def _json(value: object) -> str:
 
 def _record(evaluation: Evaluation, summary: Rows, comparisons: Rows) -> dict[str, Any]:
     return {
-        **evaluation.facts,
+        **evaluation.provenance,
         "protocol": evaluation.relevance.protocol,
         "counts": evaluation.relevance.counts,
         "notes": evaluation.notes,

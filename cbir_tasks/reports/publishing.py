@@ -1,17 +1,20 @@
 """Put a finished evaluation's files in a folder or under a URL."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..columns import take
-from ..evaluation.job import Job
 from ..evaluation.results import Evaluation
+from ..files.columns import take
+from ..files.locations import Location, Place
 from ..images.thumbnails import thumbnail
-from ..locations import Location, Place
+from ..kernels.arrays import Array
 from .evaluation import write_report
 from .trec import trec_lines, write_qrels
+
+Blocks = Iterable[tuple[slice, Array]]
+"""Stretches of the queries, each with its `queries x depth` nearest rows."""
 
 
 @contextmanager
@@ -29,7 +32,8 @@ def output_folder(out: Place) -> Iterator[Path]:
                 location.fs.put_file(str(file), location.path(file.name))
 
 
-def publish(job: Job, evaluation: Evaluation, out: Place) -> None:
+def publish(evaluation: Evaluation, out: Place, runs: Mapping[str, Blocks]) -> None:
+    """Write the report. With `runs`, which are by recipe, write TREC files too."""
     queries, gallery, relevance = evaluation.queries, evaluation.gallery, evaluation.relevance
     with output_folder(out) as folder:
         write_report(
@@ -37,15 +41,10 @@ def publish(job: Job, evaluation: Evaluation, out: Place) -> None:
             folder,
             lambda path, asked: thumbnail((queries if asked else gallery).source, path, 128),
         )
-        if not job.options.trec:
-            return
-        write_qrels(relevance, queries, gallery, folder / "qrels.txt")
-        for number, result in enumerate(evaluation.results):
-            with (folder / f"{result.name}.run").open("wb") as file:
-                for block, _, nearest in job.finished(number):
+        if runs:
+            write_qrels(relevance, queries, gallery, folder / "qrels.txt")
+        for name, blocks in runs.items():
+            with (folder / f"{name}.run").open("wb") as file:
+                for block, nearest in blocks:
                     asked = take(queries.paths, relevance.queries[block])
-                    file.write(
-                        trec_lines(
-                            result.name, asked, gallery.paths, nearest[:, : job.options.trec]
-                        )
-                    )
+                    file.write(trec_lines(name, asked, gallery.paths, nearest))

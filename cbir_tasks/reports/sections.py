@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import Array
-from ..columns import take
 from ..evaluation.results import NEAREST_DEPTH, Evaluation, RecipeResult
+from ..files.columns import take
+from ..kernels.arrays import Array
 from .charts import Chart, line_chart
 from .confusion import confusion
 
@@ -22,7 +22,7 @@ _CONFUSIONS_SHOWN = 10
 _THUMBNAIL_THREADS = 4
 
 
-class Picture(NamedTuple):
+class ShownImage(NamedTuple):
     """An image on the page."""
 
     path: str
@@ -32,12 +32,12 @@ class Picture(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Example:
+class ShownQuery:
     """A query and its first results."""
 
     score: float
     relevant: int
-    pictures: list[Picture]
+    pictures: list[ShownImage]
 
 
 def leading_column(evaluation: Evaluation) -> int:
@@ -95,7 +95,7 @@ def confusions(evaluation: Evaluation, result: RecipeResult) -> dict[str, Any] |
     return {"commonest": list(commonest), "matrix": matrix}
 
 
-def examples(evaluation: Evaluation, result: RecipeResult) -> dict[str, list[Example]]:
+def examples(evaluation: Evaluation, result: RecipeResult) -> dict[str, list[ShownQuery]]:
     """The best and the worst queries, from different classes where there are enough."""
     # Thumbnails are most of the page's bytes, so many recipes get fewer each.
     count = min(4, max(1, 12 // len(evaluation)))
@@ -112,7 +112,7 @@ def examples(evaluation: Evaluation, result: RecipeResult) -> dict[str, list[Exa
 
 
 def thumbnails(
-    pictures: Iterable[Picture], thumbnail: Thumbnail
+    pictures: Iterable[ShownImage], thumbnail: Thumbnail
 ) -> dict[tuple[str, bool], bytes | None]:
     """Fetch each image once, by its path and whether it is from a separate store of queries."""
     keys = list(dict.fromkeys((picture.path, picture.in_queries) for picture in pictures))
@@ -125,19 +125,19 @@ def _merit(evaluation: Evaluation, scores: Array) -> Array:
     return scores if measure.definition.higher_is_better else -scores
 
 
-def _example(evaluation: Evaluation, result: RecipeResult, query: int, score: float) -> Example:
+def _example(evaluation: Evaluation, result: RecipeResult, query: int, score: float) -> ShownQuery:
     relevance = evaluation.relevance
     rows = result.nearest[query, :NEAREST_DEPTH]
     rows = rows[rows >= 0]
     path = evaluation.queries.paths[relevance.queries[query]].as_py()
     topics = relevance.topics[relevance.sets[query]]
     label = "; ".join(take(relevance.classes, topics).to_pylist()) if len(relevance.classes) else ""
-    pictures = [Picture(path, evaluation.queries is not evaluation.gallery, label, "query")]
+    pictures = [ShownImage(path, evaluation.queries is not evaluation.gallery, label, "query")]
     for found, name, hit in zip(
         take(evaluation.gallery.paths, rows).to_pylist(),
         relevance.gallery_class_names(rows).to_pylist(),
         np.isin(rows, relevance.relevant_to(query)[0]),
         strict=True,
     ):
-        pictures.append(Picture(found, False, name, "hit" if hit else "miss"))
-    return Example(float(score), int(relevance.sizes[query]), pictures)
+        pictures.append(ShownImage(found, False, name, "hit" if hit else "miss"))
+    return ShownQuery(float(score), int(relevance.sizes[query]), pictures)

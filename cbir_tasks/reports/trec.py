@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import Array
-from ..columns import strings, take
+from ..evaluation.judgments import Images
 from ..evaluation.qrels import trec_ids
-from ..evaluation.relevance import Images, Relevance
+from ..evaluation.relevance import Relevance
+from ..files.columns import strings, take
+from ..kernels.arrays import Array
 
 _LINES_AT_ONCE = 500_000
 

@@ -1,1 +1,1 @@
-"""Views, distances, nearest neighbors, filters and re-ranking."""
+"""Examples, filters, re-ranking and explanations."""

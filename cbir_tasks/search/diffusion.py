@@ -7,8 +7,8 @@ fractions of a reach, the distance to the last of the NEIGHBORS, so their unit d
 
 import numpy as np
 
-from ..arrays import Array
-from ..jit import kernel, summing_kernel
+from ..kernels.arrays import Array
+from ..kernels.compiling import kernel, summing_kernel
 
 NEIGHBORS = 32
 SHORTLIST = 1000

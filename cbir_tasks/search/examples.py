@@ -1,23 +1,23 @@
-"""What a user may give as a query: files, URLs, bytes, arrays, pictures, stored paths, vectors."""
+"""What a user may give as a query: files, folders, URLs, bytes, arrays, stored paths, vectors."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, Pixels
-from ..cluster import threads
 from ..errors import BadImageError, CbirError
+from ..files.locations import Location, Place, redact, why
+from ..files.names import to_text
 from ..images.crops import Box
-from ..images.limits import too_large
-from ..images.names import to_text
-from ..locations import Location, redact, why
-from ..recipes.loading import features_of
+from ..kernels.arrays import Array, Pixels
 from ..recipes.model import LARGEST_VALUE
-from ..store.manifest import StoredRecipe
-from ..store.snapshot import Snapshot, split_groups
+from ..sources.kinds import open_source
+from ..sources.limits import is_image_name, too_large
+from ..sources.source import Source
+from ..store.snapshot import Snapshot
+from .paths import row_of
 
 
 @dataclass(eq=False)
@@ -26,16 +26,23 @@ class Example:
     row: int = -1
     """Its number in the store, if it was named by its stored path."""
     raw: Array | None = None
+    """Its raw values, unless the store's are used."""
     image: Any = None
     crop: Box | None = None
 
-    @cached_property
-    def pixels(self) -> Pixels:
+    @property
+    def optional(self) -> bool:
+        """Whether it was only found in a folder, and may be passed over if it is no picture."""
+        return isinstance(self.image, _Listed)
+
+    def pixels(self, snapshot: Snapshot) -> Pixels:
         from PIL import Image
 
         from ..images import decoding
 
         try:
+            if self.row >= 0:
+                return decoding.decode(_stored_file(snapshot, self.name), self.crop).pixels
             if isinstance(self.image, np.ndarray):
                 return decoding.from_array(self.image, self.crop).pixels
             if isinstance(self.image, Image.Image):
@@ -49,11 +56,28 @@ class Example:
             ) from None
 
 
-def gather(snapshot: Snapshot, images: Any, paths: Any, vectors: Any = None) -> list[Example]:
-    """Examples from one image or a list of them, and likewise stored paths and vectors."""
-    examples = [Example(_name(image, n), image=image) for n, image in enumerate(listed(images))]
-    for path in listed(paths):
-        row = snapshot.row_of(os.fspath(path))
+class _Listed(NamedTuple):
+    """A file of a folder of queries, which is read as an open file is."""
+
+    source: Source
+    path: str
+
+    def read(self) -> bytes:
+        return self.source.read(self.path)
+
+
+def gather(
+    snapshot: Snapshot, images: Sequence[Any], paths: Sequence[Any], vectors: Any = None
+) -> list[Example]:
+    """Examples from images or folders of them, from stored paths, and from vectors."""
+    examples = []
+    for number, image in enumerate(images):
+        if _is_folder(image):
+            examples += _in_folder(image)
+        else:
+            examples.append(Example(_name(image, number), image=image))
+    for path in paths:
+        row = row_of(snapshot, os.fspath(path))
         examples.append(Example(snapshot.paths[row].as_py(), row))
     if vectors is not None:
         try:
@@ -66,75 +90,40 @@ def gather(snapshot: Snapshot, images: Any, paths: Any, vectors: Any = None) -> 
     return examples
 
 
-def listed(value: Any) -> list[Any]:
-    """One thing or several, as a list."""
-    if isinstance(value, np.ndarray) and (value.ndim == 4 or value.dtype.kind in "UO"):
-        return list(value)
-    single = isinstance(value, str | bytes | bytearray | np.ndarray) or hasattr(value, "read")
-    return (
-        []
-        if value is None
-        else [value]
-        if single or not hasattr(value, "__iter__")
-        else list(value)
-    )
+def _is_folder(image: Any) -> bool:
+    if not isinstance(image, str | os.PathLike):
+        return False
+    location = Location.of(image)
+    if location.is_local:
+        return os.path.isdir(location.url)  # noqa: PTH112 - never raises
+    # A web server offers any page as a folder, and asking costs a request.
+    if is_image_name(location.path()) or location.url.startswith(("http://", "https://")):
+        return False
+    with location.faults():
+        return bool(location.fs.isdir(location.path()))
 
 
-def raw_values(snapshot: Snapshot, recipe: StoredRecipe, examples: list[Example]) -> Array:
-    """A row of raw values for each example."""
-    shapes = snapshot.shapes(recipe)
-    raw = np.empty((len(examples), sum(tiles * values for tiles, values in shapes)), np.float32)
-    pictures = []
-    for number, example in enumerate(examples):
-        if example.raw is not None:
-            if len(example.raw) != raw.shape[1]:
-                raise CbirError(
-                    f"Vectors of {recipe.name} have {raw.shape[1]} values, not {len(example.raw)}."
-                )
-            raw[number] = example.raw
-        elif example.row >= 0 and not example.crop:
-            raw[number] = snapshot.raw(recipe, np.array([example.row]))[0]
-        else:
-            if example.image is None:
-                example.image = snapshot.read_image(example.name)
-            pictures.append(number)
-    if pictures:
-        raw[pictures] = _describe(recipe, shapes, [examples[number] for number in pictures])
-    return raw
+def _in_folder(folder: Place) -> list[Example]:
+    source = open_source(folder)
+    listing = source.list()
+    for path, reason in listing.unlisted.items():
+        raise CbirError(f"Cannot list {path} in {source}: {reason}.")
+    if not len(listing.files):
+        raise CbirError(f"Found no images in {source} to use as queries.")
+    typed = _name(folder, 0).partition("?")[0] if "://" in str(source) else _name(folder, 0)
+    return [
+        Example(f"{typed.rstrip('/')}/{path}", image=_Listed(source, path))
+        for path in listing.files["path"].to_pylist()
+    ]
 
 
-def _describe(
-    recipe: StoredRecipe, shapes: list[tuple[int, int]], examples: list[Example]
-) -> Array:
-    if recipe.imported:
-        raise CbirError(
-            f"{recipe.name} is imported vectors, which cbir cannot compute for an image. "
-            "Query by --id or by vector."
-        )
-    from ..descriptors.tile import Tile
-    from ..recipes.describing import describe_many
-
-    groups = features_of(recipe.recipe)
-    if [[feature.fingerprint for feature in group] for group in groups] != recipe.features:
-        raise CbirError(
-            f"The descriptors of {recipe.name} have changed since this snapshot. "
-            "Run `cbir index` again, or query by --id."
-        )
-    raw = np.empty((len(examples), sum(tiles * values for tiles, values in shapes)), np.float32)
-    step = max(1, *(feature.descriptor.batch for group in groups for feature in group))
-
-    def fill(start: int) -> None:
-        tiles = [Tile(example.pixels) for example in examples[start : start + step]]
-        for group, block in zip(
-            groups, split_groups(raw[start : start + step], shapes), strict=True
-        ):
-            np.concatenate([describe_many(tiles, feature) for feature in group], axis=2, out=block)
-        for example in examples[max(start, 1) : start + step]:
-            del example.pixels  # A large batch must not hold all its pictures.
-
-    starts = range(0, len(examples), step)
-    list(map(fill, starts) if len(starts) < 4 or step > 1 else threads().map(fill, starts))
-    return raw
+def _stored_file(snapshot: Snapshot, path: str) -> bytes:
+    try:
+        if snapshot.manifest.source is None:
+            raise FileNotFoundError
+        return open_source(snapshot.manifest.source).read(path)
+    except OSError as error:
+        raise CbirError(f"Cannot read {path} from the source: {why(error)}.") from None
 
 
 def _name(image: Any, number: int) -> str:

@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import Array
-from ..columns import flags
 from ..errors import CbirError, unknown
-from ..images.names import glob_regex
+from ..files.columns import flags
+from ..files.names import glob_regex
+from ..kernels.arrays import Array
 from ..store.snapshot import Snapshot
+from .paths import rows_in
 
 _CONDITION = re.compile(r"\s*([^<>=!~]+?)\s*(<=|>=|!=|==|=|<|>|~)\s*(.*?)\s*", re.DOTALL)
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)\s*(?:([kmgt])(i?))?b?", re.I)
@@ -30,7 +31,7 @@ def select(
     if folders:
         chosen[:] = False
         for folder in folders:
-            chosen[snapshot.folder(str(folder))] = True
+            chosen[rows_in(snapshot, str(folder))] = True
     if globs:
         chosen &= flags(pc.match_substring_regex(snapshot.paths, glob_regex(globs)))
     for condition in conditions:

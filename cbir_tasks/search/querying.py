@@ -1,35 +1,38 @@
 """Answer queries from a view."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from ..arrays import Array
-from ..columns import strings, take
 from ..errors import CbirError
-from .diffusion import SHORTLIST
-from .examples import Example, raw_values
-from .graph import ViewOrder
-from .keys import as_float32, read_keys
-from .nearest import nearest
-from .reranking import Graph, rerank
+from ..files.columns import strings, take
+from ..kernels.arrays import Array
+from ..neighbors.keys import as_float32
+from ..store.catalog import USER
+from ..views.view import View
+from .examples import Example
+from .explaining import SHARES, explain
+from .reranking import Reranker
 
 _MOST_KEYS = 2**23
+_OWN_COLUMNS = ("query", "rank", "distance", "score", "explanation")
 _PUSH = 0.5
 """How far negative examples push a query, as a share of their distance from it."""
-_SHARE = pa.struct([("descriptor", pa.string()), ("tile", pa.int32()), ("share", pa.float64())])
 
 
 @dataclass(frozen=True)
 class Search:
-    order: ViewOrder
+    """Its examples must have been through `with_values`."""
+
+    view: View
     k: int
+    reranker: Reranker
     allowed: Array | None = None
     max_distance: float | None = None
-    graph: Callable[[], Graph] | None = None
-    """Given to re-rank."""
+    columns: Sequence[str] = ()
+    """The store's columns that each result carries."""
 
     def each(self, examples: list[Example], explained: bool = False) -> pa.Table:
         """Results for each example, in one scan. A stored image is left out of its own."""
@@ -41,18 +44,11 @@ class Search:
         table, queries, rows = self._run(names, self._rows(examples), own, self._gallery())
         if not explained:
             return table
-        from .explaining import explain
-
-        snapshot, recipe, scaling = (
-            self.order.snapshot,
-            self.order.recipe,
-            self.order.open().scaling,
-        )
         shares = []
-        for number, raw in enumerate(raw_values(snapshot, recipe, examples)):
-            found = snapshot.raw(recipe, rows[queries == number])
-            shares += explain(snapshot, recipe, scaling, raw, found)
-        return table.append_column("explanation", pa.array(shares, pa.list_(_SHARE)))
+        for number, example in enumerate(examples):
+            raw = self.view.raw.read(own[[number]])[0] if example.raw is None else example.raw
+            shares += explain(self.view, raw, rows[queries == number])
+        return table.append_column("explanation", pa.array(shares, SHARES))
 
     def together(self, like: list[Example], unlike: list[Example]) -> pa.Table:
         """Results for the mean of `like`, moved away from that of `unlike` (Rocchio's rule)."""
@@ -62,49 +58,49 @@ class Search:
         allowed = np.array(self._gallery())
         allowed[[example.row for example in like + unlike if example.row >= 0]] = False
         name = " + ".join(e.name for e in like) + "".join(f" - {e.name}" for e in unlike)
-        query = self.order.open().distance.settle(center)
+        query = self.view.index.distance.settle(center)
         return self._run([name], query, np.array([-1]), allowed)[0]
 
     def _gallery(self) -> Array:
-        covered = self.order.open().covered
+        covered = self.view.index.covered
         return covered if self.allowed is None else covered & self.allowed
 
     def _rows(self, examples: list[Example]) -> Array:
-        view, recipe = self.order.open(), self.order.recipe
-        rows, others = np.empty((len(examples), view.distance.width), np.float32), []
-        for number, example in enumerate(examples):
-            if example.row < 0 or example.crop:
-                others.append(number)
-            elif view.covered[example.row]:
-                rows[number] = view.matrix[example.row]
-            else:
-                raise CbirError(f"{example.name} has no features of {recipe.name}.")
-        if others:
-            raw = raw_values(self.order.snapshot, recipe, [examples[n] for n in others])
-            rows[others] = view.scaling.rows(raw)
+        index = self.view.index
+        rows = np.empty((len(examples), index.distance.width), np.float32)
+        stored = np.array([example.raw is None for example in examples])
+        numbers = np.array([example.row for example in examples])
+        for lacking in np.flatnonzero(stored & ~index.covered[numbers]):
+            raise CbirError(f"{examples[lacking].name} has no features of {self.view.recipe.name}.")
+        rows[stored] = index.take(numbers[stored])
+        if raw := [example.raw for example in examples if example.raw is not None]:
+            rows[~stored] = self.view.scaling.rows(np.array(raw))
         return rows
 
     def _run(
         self, names: list[str], queries: Array, own: Array, allowed: Array
     ) -> tuple[pa.Table, Array, Array]:
-        view = self.order.open()
+        """The results, and for each of them the number of its query and its row in the store."""
         limit = np.inf if self.max_distance is None else self.max_distance
-        if self.graph:
-            keys = nearest(view, queries, max(self.k, SHORTLIST), allowed, own, parallel=True)
-            rows, distances, scores = rerank(self.graph(), *read_keys(keys, view.by_tie))
-        else:
-            keys = nearest(view, queries, self.k, allowed, own, limit=limit, parallel=True)
-            rows, distances = read_keys(keys, view.by_tie)
+        depth = max(self.k, self.reranker.depth)
+        # What lies beyond the limit is not shown, but it has its part in re-ranking.
+        reach = np.inf if self.reranker.depth else limit
+        found = self.view.index.nearest(queries, depth, allowed, own, limit=reach, parallel=True)
+        rows, distances, scores = self.reranker.reorder(found)
         shown = (rows >= 0) & (distances <= as_float32(limit))
         ranks = shown.cumsum(axis=1)
         shown &= ranks <= self.k
-        lines = np.nonzero(shown)[0]
+        lines, rows, snapshot = np.nonzero(shown)[0], rows[shown], self.view.snapshot
         columns = {
             "query": take(strings(names), lines),
             "rank": pa.array(ranks[shown]),
-            "path": take(self.order.snapshot.paths, rows[shown]).cast(pa.string()),
+            "path": take(snapshot.paths, rows).cast(pa.string()),
             "distance": pa.array(distances[shown].astype(np.float64)),
         }
-        if self.graph:
+        if scores is not None:
             columns["score"] = pa.array(scores[shown])
-        return pa.table(columns), lines, rows[shown]
+        if carried := [name for name in self.columns if name != "path"]:
+            table = snapshot.table(carried).take(rows)
+            for name, column in zip(table.column_names, table.columns, strict=True):
+                columns[USER + name if name in _OWN_COLUMNS else name] = column
+        return pa.table(columns), lines, rows

@@ -1,47 +1,62 @@
-"""A view's neighbor graph, and rankings re-ordered by diffusion over it."""
+"""The step after the nearest are found, which queries and evaluations share."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
-from ..cache import cached
-from ..cluster import Cluster
+from ..files.cache import cached
+from ..kernels.arrays import Array, frozen
+from ..neighbors.index import Neighbors
+from ..runtime.cluster import Cluster
+from ..views.view import View
 from .diffusion import NEIGHBORS, SHORTLIST, diffuse, edge_weights
-from .graph import ViewOrder, all_nearest
-from .panels import frozen
+from .graph import all_nearest
 
 
-class Graph(NamedTuple):
+class Reranker:
+    """It gives the head of each ranking a new order. This one leaves them by distance."""
+
+    depth = 0
+    """How many of a query's nearest it needs."""
+
+    def reorder(self, found: Neighbors) -> Neighbors:
+        return found
+
+
+@dataclass(frozen=True)
+class Diffusion(Reranker):
+    """Only the first SHORTLIST of a ranking move. The rest score below them, by distance."""
+
     neighbors: Array
     weights: Array
+    depth = SHORTLIST
+
+    def reorder(self, found: Neighbors) -> Neighbors:
+        rows, distances, _ = found
+        neighbors, weights = frozen(self.neighbors, np.int32), frozen(self.weights)
+        scores = np.full(rows.shape, -np.inf)
+        for line, count in enumerate(np.count_nonzero(rows >= 0, axis=1)):
+            if head := min(count, SHORTLIST):
+                near = frozen(rows[line, :head], np.int64), frozen(distances[line, :head])
+                scores[line, :head] = diffuse(neighbors, weights, *near)
+                lowest = scores[line, :head].min()
+                scores[line, head:count] = lowest - 1 - distances[line, head:count]
+        order = np.argsort(-scores, axis=1, kind="stable")
+        return Neighbors(*(np.take_along_axis(a, order, 1) for a in (rows, distances, scores)))
 
 
-def open_graph(order: ViewOrder, cluster: Cluster) -> Graph:
+def open_diffusion(view: View, cluster: Cluster) -> Diffusion:
+    """Diffusion over the view's neighbor graph, which is built unless the cache has it."""
+
     def write(folder: Path) -> None:
-        shape = order.snapshot.manifest.images, NEIGHBORS
+        shape = view.snapshot.manifest.images, NEIGHBORS
         neighbors, distances = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
-        for rows, found, lengths in all_nearest(order, NEIGHBORS, cluster):
-            neighbors[rows], distances[rows] = found, lengths
+        for rows, found in all_nearest(view, NEIGHBORS, cluster):
+            neighbors[rows], distances[rows] = found.rows, found.distances
         np.save(folder / "neighbors.npy", neighbors)
         np.save(folder / "weights.npy", edge_weights(neighbors, distances))
 
-    folder = cached(f"graph-{order.key}", write)
-    return Graph(*(np.asarray(np.load(folder / f"{name}.npy", "r")) for name in Graph._fields))
-
-
-def rerank(graph: Graph, rows: Array, distances: Array) -> tuple[Array, Array, Array]:
-    """Rows, distances and scores in their new order, from `queries x depth` nearest rows.
-
-    Only the first SHORTLIST of each line move; the rest score below them, in order of distance.
-    """
-    neighbors, weights = frozen(graph.neighbors, np.int32), frozen(graph.weights)
-    scores = np.full(rows.shape, -np.inf)
-    for line, count in enumerate(np.count_nonzero(rows >= 0, axis=1)):
-        if head := min(count, SHORTLIST):
-            near = frozen(rows[line, :head], np.int64), frozen(distances[line, :head])
-            scores[line, :head] = diffuse(neighbors, weights, *near)
-            scores[line, head:count] = scores[line, :head].min() - 1 - distances[line, head:count]
-    order = np.argsort(-scores, axis=1, kind="stable")
-    return tuple(np.take_along_axis(each, order, 1) for each in (rows, distances, scores))  # type: ignore[return-value]
+    folder = cached(f"graph-{view.key}", write)
+    names = "neighbors.npy", "weights.npy"
+    return Diffusion(*(np.asarray(np.load(folder / name, "r")) for name in names))

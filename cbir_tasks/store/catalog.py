@@ -1,6 +1,5 @@
 """The catalog: a row for each listed file, and for each feature a column of addresses."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,9 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from ..columns import flags, integers, read_parquet
-from ..images.listing import FILES
-from .files import Files, new_name
+from ..files.columns import flags, integers, read_parquet
+from ..files.storage import Files, new_name
+from ..kernels.arrays import Array
+from ..sources.source import FILES
 from .manifest import Blob, Manifest
 from .reading import Reader
 
@@ -27,23 +27,6 @@ CATALOG = pa.schema(
         ("retry", pa.bool_()),
     ]
 )
-
-
-def first_from(paths: pa.Array | pa.ChunkedArray, path: str) -> int:
-    """The first row of ascending paths that is not before this one."""
-    return bisect_left(paths, path, key=lambda stored: stored.as_py())
-
-
-def under(paths: pa.Array | pa.ChunkedArray, folder: str) -> slice:
-    # "0" is the character after "/".
-    return slice(first_from(paths, f"{folder}/"), first_from(paths, f"{folder}0"))
-
-
-def put(table: pa.Table, name: str, column: pa.Array | pa.ChunkedArray) -> pa.Table:
-    """The table with a column replaced or added."""
-    if name in table.column_names:
-        return table.set_column(table.column_names.index(name), name, column)
-    return table.append_column(name, column)
 
 
 def encode_table(table: pa.Table) -> bytes:
@@ -75,7 +58,7 @@ def user_columns(names: Sequence[str]) -> list[str]:
 def with_catalog(files: Files, manifest: Manifest, catalog: pa.Table) -> Manifest:
     """Write the catalog, and return the manifest with it and with only what it still needs."""
     wanted = manifest.fingerprints(imported=False) + manifest.fingerprints(imported=True)
-    indexed = flags(catalog["reason"].is_null())
+    indexed = is_image(catalog)
     paths = xxhash.xxh3_128()
     for buffer in catalog["path"].filter(indexed).combine_chunks().buffers()[1:]:
         paths.update(buffer or b"")
@@ -103,3 +86,8 @@ def with_catalog(files: Files, manifest: Manifest, catalog: pa.Table) -> Manifes
             "annotations": [column.removeprefix(USER) for column in annotations],
         }
     )
+
+
+def is_image(catalog: pa.Table) -> Array:
+    """Which rows are indexed images, and not skipped files."""
+    return flags(catalog["reason"].is_null())

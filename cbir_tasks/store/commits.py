@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from typing import TypeVar
 
 from ..errors import CbirError
-from ..locations import why
-from .files import Files, new_name
+from ..files.locations import why
+from ..files.storage import Files, new_name
 from .manifest import FORMAT, Event, Manifest
 from .reading import DamagedError, GoneError
 
@@ -118,3 +118,17 @@ def until_committed(work: Callable[[], Result]) -> Result:
                 raise
             gone = str(error)
     return work()
+
+
+def existing_manifest(files: Files) -> Manifest:
+    manifest = latest_manifest(files)
+    if not manifest.snapshot:
+        raise CbirError(f"No store at {files.location}. Make one with `cbir index SOURCE STORE`.")
+    return manifest
+
+
+def kept_manifest(files: Files, latest: Manifest, number: int) -> Manifest:
+    if number not in {event.snapshot for event in latest.history}:
+        fault = "has expired" if 0 < number < latest.snapshot else "does not exist"
+        raise CbirError(f"Snapshot {number} {fault}. `cbir info` lists those that are kept.")
+    return latest if number == latest.snapshot else read_manifest(files, number)

@@ -12,21 +12,18 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from ..arrays import Array
-from ..columns import integers, nullable
-from ..errors import CbirError
-from ..locations import Place
-from ..prefetch import prefetch
-from .catalog import put, read_catalog, with_catalog
-from .commits import STUB, commit, manifest_name, read_manifest, until_committed
-from .files import Files, open_files
+from ..files.columns import integers, nullable, put
+from ..files.locations import Place
+from ..files.storage import Files, open_files
+from ..kernels.arrays import Array
+from ..runtime.threads import prefetch
+from .catalog import read_catalog, with_catalog
+from .commits import STUB, commit, existing_manifest, manifest_name, read_manifest, until_committed
 from .manifest import Manifest, StoredFeature
 from .reading import DamagedError, Reader
 from .receipts import read_receipts
 from .segments import SEGMENT_BYTES, by_segment, read_rows, segment_files, write_segment
-from .snapshot import existing_manifest
 
-KEEP_DAYS = 30
 _DAY = 86400
 # Files that no snapshot ever named may belong to a running writer, and receipts to a paused one.
 _GRACE, _RECEIPT_LIFE = _DAY, 30 * _DAY
@@ -37,14 +34,7 @@ _OURS = re.compile(
 )
 
 
-def compact(store: Place, *, keep_days: float = KEEP_DAYS, tolerate: int = 1) -> dict[str, int]:
-    """Compact a store, safely beside readers, writers and unfinished runs.
-
-    A snapshot expires `keep_days` after the next one replaced it, unless it is pinned. A feature's
-    small segments are merged when it has more than `tolerate` of them.
-    """
-    if not keep_days >= 0:
-        raise CbirError(f"The days to keep snapshots must be 0 or more, not {keep_days}.")
+def run_compaction(store: Place, keep_days: float, tolerate: int) -> dict[str, int]:
     files = open_files(store)
     return until_committed(lambda: _compact(files, min(keep_days, 36500), tolerate))
 

@@ -1,12 +1,11 @@
 """Bring back an earlier snapshot, or keep one for good."""
 
-from ..locations import Place
-from .commits import commit, until_committed
-from .files import open_files
-from .snapshot import existing_manifest, kept_manifest
+from ..files.locations import Place
+from ..files.storage import open_files
+from .commits import commit, existing_manifest, kept_manifest, until_committed
 
 
-def restore(store: Place, snapshot: int) -> int:
+def run_restore(store: Place, snapshot: int) -> int:
     """Commit an earlier snapshot's contents as a new snapshot, and return its number."""
     files = open_files(store)
 
@@ -19,7 +18,7 @@ def restore(store: Place, snapshot: int) -> int:
     return until_committed(work)
 
 
-def pin(store: Place, snapshot: int | None = None, *, pinned: bool = True) -> int:
+def run_pin(store: Place, snapshot: int | None, pinned: bool) -> int:
     """Exempt a snapshot, by default the latest, from expiring, and return its number.
 
     A pin is itself a commit, so that it cannot cross with a compaction.

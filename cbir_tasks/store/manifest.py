@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, PlainSerializer
 
-from ..images.names import to_name, to_text
+from ..files.names import to_name, to_text
+from ..recipes.loading import features_of
 from ..recipes.model import Data, Recipe
 
 FORMAT = 1
@@ -99,3 +100,9 @@ class Manifest(Data):
         """Those of the imported vectors, or of the features that are computed from images."""
         own = (key for r in self.recipes if r.imported == imported for key in r.fingerprints)
         return list(dict.fromkeys([*own, *(() if imported else self.copies)]))
+
+
+def stored_form(recipe: Recipe) -> StoredRecipe:
+    """A recipe with the fingerprints that today's code gives its features."""
+    fingerprints = [[feature.fingerprint for feature in group] for group in features_of(recipe)]
+    return StoredRecipe(recipe=recipe, features=fingerprints)

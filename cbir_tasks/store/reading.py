@@ -4,9 +4,9 @@ from pathlib import Path
 
 import xxhash
 
-from ..cache import cached
 from ..errors import CbirError
-from .files import Files, open_files
+from ..files.cache import cached
+from ..files.storage import Files, open_files
 
 
 class DamagedError(CbirError):

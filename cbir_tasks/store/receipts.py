@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import pyarrow as pa
 from pydantic import TypeAdapter
 
-from ..columns import read_parquet
-from ..prefetch import prefetch
+from ..files.columns import read_parquet
+from ..files.storage import Files, new_name
+from ..runtime.threads import prefetch
 from .catalog import encode_table
-from .files import Files, new_name
 from .manifest import StoredFeature
 from .segments import segment_files
 

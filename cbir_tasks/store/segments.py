@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from ..arrays import Array
-from ..prefetch import prefetch
-from .files import Files, new_name
+from ..files.storage import Files, new_name
+from ..kernels.arrays import Array
+from ..runtime.threads import prefetch
 from .manifest import Segment, StoredFeature
 from .reading import Reader
 

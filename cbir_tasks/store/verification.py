@@ -6,18 +6,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ..columns import integers, nullable
 from ..errors import CbirError
-from ..locations import Place
-from ..prefetch import prefetch
-from .catalog import put, read_catalog, with_catalog
-from .commits import commit, manifest_name, read_manifest, until_committed
-from .files import Files, open_files
+from ..files.columns import integers, nullable, put
+from ..files.locations import Place
+from ..files.storage import Files, open_files
+from ..runtime.threads import prefetch
+from .catalog import read_catalog, with_catalog
+from .commits import commit, existing_manifest, manifest_name, read_manifest, until_committed
 from .manifest import Manifest
 from .reading import DamagedError, Reader
 from .receipts import read_receipts, work_files
 from .segments import by_segment, segment_files, zarr_metadata
-from .snapshot import existing_manifest
 
 
 class _Expected(NamedTuple):
@@ -29,7 +28,7 @@ class _Expected(NamedTuple):
     shape: tuple[int, ...] = ()
 
 
-def verify(store: Place, *, repair: bool = False) -> dict[str, Any]:
+def run_verification(store: Place, repair: bool) -> dict[str, Any]:
     """Read every file of every kept snapshot. The result's `damaged` lists those that are bad.
 
     With `repair`, commit a snapshot without the damaged segments, which the next index run

@@ -11,7 +11,7 @@ from .. import __version__
 from . import browsing, searching
 from .failures import answer_failures
 from .following import Follower
-from .models import Browse, Failure, Folders, Info, Listing, Results, Search, StoredPath
+from .models import Browse, Failure, Folders, ImagePage, Info, Results, SearchRequest, StoredPath
 from .thumbnails import ThumbnailCache
 from .workload import Lane, Uploads
 
@@ -46,7 +46,7 @@ def application(follower: Follower) -> FastAPI:
     answer_failures(app, follower)
     _add_page(app)
 
-    async def answer(asked: Search, upload: bytes | None) -> Results:
+    async def answer(asked: SearchRequest, upload: bytes | None) -> Results:
         results = await searches.run(lambda: searching.search(follower.store, asked, upload))
         follower.used.add(results.recipe)
         return results
@@ -57,7 +57,7 @@ def application(follower: Follower) -> FastAPI:
         return browsing.describe(follower.store)
 
     @app.get("/api/images")
-    async def images(asked: Annotated[Browse, Query()]) -> Listing:
+    async def images(asked: Annotated[Browse, Query()]) -> ImagePage:
         """A page of the images that pass the filters, in the order of paths."""
         return await listings.run(lambda: browsing.browse(follower.store, asked))
 
@@ -67,12 +67,14 @@ def application(follower: Follower) -> FastAPI:
         return await listings.run(lambda: browsing.subfolders(follower.store, folder))
 
     @app.get("/api/search")
-    async def search(asked: Annotated[Search, Query()]) -> Results:
+    async def search(asked: Annotated[SearchRequest, Query()]) -> Results:
         """The images nearest to one stored image, or to several combined."""
         return await answer(asked, None)
 
     @app.post("/api/search", openapi_extra=_TAKES_IMAGE)
-    async def search_by_upload(request: Request, asked: Annotated[Search, Query()]) -> Results:
+    async def search_by_upload(
+        request: Request, asked: Annotated[SearchRequest, Query()]
+    ) -> Results:
         """The images nearest to the one in the body, combined with any stored examples."""
         async with uploads.body(request) as upload:
             return await answer(asked, upload)

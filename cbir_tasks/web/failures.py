@@ -7,7 +7,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from ..errors import CbirError
-from ..locations import redact
+from ..files.locations import redact
 from .browsing import NotIndexedError
 from .following import Follower
 from .guards import refusal
@@ -29,8 +29,8 @@ def answer_failures(app: FastAPI, follower: Follower) -> None:
 
     @app.exception_handler(CbirError)
     async def mistaken(request: Request, error: CbirError) -> Response:
-        contents, text = follower.store.contents, redact(str(error))
-        places = str(contents.files.location), redact(contents.manifest.source or "")
+        store, text = follower.store, redact(str(error))
+        places = store.location, redact(store.source or "")
         # Masking a place that the client typed would confirm its guess.
         typed = [value for _, value in request.query_params.multi_items()]
         for place in (place.partition("?")[0] for place in places if len(place) > 1):

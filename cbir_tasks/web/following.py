@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import numpy as np
 
+from ..api.store import Store
 from ..errors import CbirError
-from ..locations import redact
-from ..opened import Store
+from ..files.locations import redact
 
 
 class Follower:
@@ -53,8 +53,6 @@ class Follower:
 
 
 def _warm(store: Store, used: Iterable[str]) -> None:
-    contents = store.contents
-    contents.columns("content", *contents.table_columns().values())
+    store.table(["content", *store.columns])
     for name in {store.recipes[0], *used}.intersection(store.recipes):
-        if len(store) and (covered := contents.covered(contents.recipe(name))).any():
-            store.query(id=contents.paths[int(covered.argmax())].as_py(), k=1, recipe=name)
+        store.prepare(name)

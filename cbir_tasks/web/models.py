@@ -30,7 +30,7 @@ class Browse(Filters):
     limit: int = Field(60, ge=1, le=MAX_RESULTS)
 
 
-class Search(Filters):
+class SearchRequest(Filters):
     id: list[StoredPath] = Field([], max_length=MAX_EXAMPLES, description="Stored examples")
     unlike_id: list[StoredPath] = Field([], max_length=MAX_EXAMPLES, description="Negative ones")
     k: int = Field(10, ge=1, le=MAX_RESULTS)
@@ -66,7 +66,7 @@ class Item(BaseModel):
     thumbnail: str = Field(description="A URL relative to the server's root")
 
 
-class Listing(BaseModel):
+class ImagePage(BaseModel):
     snapshot: int
     total: int
     offset: int

@@ -2,16 +2,16 @@
 
 from typing import Any
 
+from ..api.store import Store
 from ..errors import BadImageError, CbirError, unknown
 from ..images import decoding
 from ..images.crops import Box, as_box
 from ..images.thumbnails import small_jpeg
-from ..opened import Store
 from .browsing import check_folders, exact_row, items
-from .models import MAX_UPLOAD_PIXELS, Hit, Results, Search
+from .models import MAX_UPLOAD_PIXELS, Hit, Results, SearchRequest
 
 
-def search(store: Store, asked: Search, upload: bytes | None) -> Results:
+def search(store: Store, asked: SearchRequest, upload: bytes | None) -> Results:
     recipe = asked.recipe or store.recipes[0]
     if recipe not in store.recipes:
         raise unknown("recipe", recipe, store.recipes)
@@ -50,7 +50,7 @@ def preview(upload: bytes) -> bytes:
     return small_jpeg(_decode(upload, None).pixels, 768)
 
 
-def _decode(upload: bytes, crop: Box | None) -> decoding.Picture:
+def _decode(upload: bytes, crop: Box | None) -> decoding.WorkingImage:
     try:
         return decoding.decode(upload, crop, MAX_UPLOAD_PIXELS)
     except BadImageError as error:

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import uvicorn
 
+from ..api.store import Store
 from ..errors import CbirError
-from ..locations import why
-from ..opened import Store
+from ..files.locations import why
 from .api import application
 from .following import Follower
 from .guards import Guard, is_loopback

@@ -2,15 +2,16 @@
 
 import platform
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from ...arrays import Array
 from ...errors import CbirError
+from ...kernels.arrays import Array
 from ..tile import Tile
 from .weights import digest, model_folder
 
@@ -45,7 +46,24 @@ def _load(model: str, revision: str, weights: str) -> "_Network":
             f"The weights of {model} are not those that the store's features came from. "
             "Bring those back, or give --recipe again to compute all features with the new ones."
         )
-    return _Network(model, str(folder))
+    with _quiet():
+        return _Network(model, str(folder))
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Without the bars and the advice that transformers prints as it loads a model."""
+    from transformers import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
 
 
 class _Network:
@@ -54,8 +72,6 @@ class _Network:
         import transformers
         from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
         safely = {"trust_remote_code": False, "local_files_only": True}
         try:
             self.processor = AutoImageProcessor.from_pretrained(folder, backend="pil", **safely)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...arrays import Array
-from ...jit import kernel, summing_kernel
-from ...simd import FLOAT_ROWS, LANES, layer_tile
+from ...kernels.arrays import Array
+from ...kernels.compiling import kernel, summing_kernel
+from ...kernels.simd import FLOAT_ROWS, LANES, layer_block
 
 _LENGTH = 32000
 _CACHED_BYTES = 2**18
@@ -67,7 +67,7 @@ def _multiply(codes: Array, steps: Array, panels: Array, terms: Array, out: Arra
     for first in range(0, len(panels), chunk):
         for group in range(len(codes)):
             for panel in range(first, min(first + chunk, len(panels))):
-                layer_tile(
+                layer_block(
                     np.int64(codes.ctypes.data) + group * codes.strides[0],
                     np.int64(steps.ctypes.data) + group * steps.strides[0],
                     np.int64(panels.ctypes.data) + panel * panels.strides[0],

@@ -1,7 +1,6 @@
 """Find a model's files, and know them by their digest."""
 
 import hashlib
-import os
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
@@ -66,14 +65,17 @@ def _lacking(folder: Path) -> str | None:
 
 
 def _download(model: str, revision: str) -> Path:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 
     try:
         known = try_to_load_from_cache(model, "config.json", revision=revision)
         if isinstance(known, str) and not _lacking(Path(known).parent):
             return Path(known).parent
-        return Path(snapshot_download(model, revision=revision, allow_patterns=_WANTED))
+        # The client's own header would tell the hub which libraries are installed.
+        headers = {"user-agent": "cbir"}
+        return Path(
+            snapshot_download(model, revision=revision, allow_patterns=_WANTED, headers=headers)
+        )
     except Exception as error:  # The hub's client raises its own errors and those of httpx.
         cause = (str(error).splitlines() or [type(error).__name__])[0]
         raise CbirError(

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy import uint16, uint64
 
-from ...arrays import Array
-from ...jit import kernel
+from ...kernels.arrays import Array
+from ...kernels.compiling import kernel
 
 _CHUNK, _FEW_LEVELS = 1024, 20
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array
-from ...jit import kernel
+from ...kernels.arrays import Array
+from ...kernels.compiling import kernel
 from ..tile import Tile
 from . import HARALICK
 from .cooccurrence import cooccurrence

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 from numpy import float32, int32
 
-from ...arrays import Array
-from ...jit import summing_kernel
+from ...kernels.arrays import Array
+from ...kernels.compiling import summing_kernel
 from ..tile import Tile
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy import int16
 
-from ...arrays import Array
-from ...jit import kernel
+from ...kernels.arrays import Array
+from ...kernels.compiling import kernel
 from ..counting import count_bytes
 from ..tile import Tile
 

@@ -5,7 +5,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ...arrays import Array
+from ...kernels.arrays import Array
 from ..tile import Tile
 from .segmentation import prepare
 

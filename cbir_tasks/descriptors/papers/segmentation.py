@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from ...arrays import Array, Pixels
 from ...errors import CbirError
-from ...jit import kernel, summing_kernel
+from ...kernels.arrays import Array, Pixels
+from ...kernels.compiling import kernel, summing_kernel
 from ..counting import count_bytes
 from ..tile import Tile
 
 
-class Segmentation(NamedTuple):
+class Regions(NamedTuple):
     centers: Array
     """The gray value of each cluster, darkest first."""
     cluster_of: Pixels
@@ -34,7 +34,7 @@ def prepare(
         if regions:
             raise CbirError('regions = true needs segmentation = "k-means" or "fuzzy-c-means".')
         return gray, [None]
-    result = tile.shared(segment, median, segmentation, clusters, fuzziness)
+    result = tile.shared(find_regions, median, segmentation, clusters, fuzziness)
     if not regions:
         return result.image, [None]
     labels: Any = cv2.LUT(gray, result.cluster_of)
@@ -48,11 +48,11 @@ def filtered(tile: Tile, median: int) -> Pixels:
     return np.asarray(smooth)
 
 
-def segment(tile: Tile, median: int, method: str, clusters: int, fuzziness: float) -> Segmentation:
+def find_regions(tile: Tile, median: int, method: str, clusters: int, fuzziness: float) -> Regions:
     """Cluster the gray levels, weighted by count: the same result as clustering the pixels."""
     centers, cluster_of, values = _levels(tile, median, method, clusters, fuzziness)
     image: Any = cv2.LUT(tile.shared(filtered, median), values)
-    return Segmentation(centers, cluster_of, image)
+    return Regions(centers, cluster_of, image)
 
 
 def quality(

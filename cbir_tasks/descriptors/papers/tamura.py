@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy import int32
 
-from ...arrays import Array
-from ...jit import kernel
+from ...kernels.arrays import Array
+from ...kernels.compiling import kernel
 from ..counting import count_bytes
 from ..tile import Tile
 from .segmentation import prepare

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from ...arrays import Array, Pixels
-from ...jit import kernel
+from ...kernels.arrays import Array, Pixels
+from ...kernels.compiling import kernel
 from ..tile import Tile
 from . import CORRELOGRAM_BINS
 from .planes import center_weights, gradient, opponent_colors, reduced

@@ -9,7 +9,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from ...arrays import Array
+from ...kernels.arrays import Array
 from ..tile import Tile
 from . import COVARIANCE_LEVELS, COVARIANCE_ORIENTATIONS
 from .planes import cell_orientations, gradient, opponent_colors, reduced

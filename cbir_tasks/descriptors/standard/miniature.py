@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from ...arrays import Array
+from ...kernels.arrays import Array
 from ..resizing import area_means
 from ..tile import Tile
 from . import MINIATURE_SIDE, OUTLINE_SIDES

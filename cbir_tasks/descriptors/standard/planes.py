@@ -6,8 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ...arrays import Array, Pixels
-from ...jit import kernel, summing_kernel
+from ...kernels.arrays import Array, Pixels
+from ...kernels.compiling import kernel, summing_kernel
 from ..tile import Tile
 
 

@@ -1,0 +1,70 @@
+"""Bring your own columns and vectors into a store."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..files.locations import Place
+from .options import Several, several
+
+if TYPE_CHECKING:
+    from ..files.tables import TableLike
+    from ..kernels.arrays import Array
+
+
+def annotate(
+    store: Place, table: TableLike | None = None, *, drop: Several[str] = ()
+) -> dict[str, Any]:
+    """Attach your own columns to images, for filters, results and exports.
+
+    Images that the table does not name keep the values that they have.
+
+    Args:
+        table: A CSV, TSV or Parquet file, a pandas, Polars or Arrow table, or a dict of columns.
+            It has a `path` column.
+        drop: An attached column to remove.
+
+    Returns:
+        The new `snapshot`, its `columns` with their types, how many rows `matched` an image, how
+        many are `unmatched`, and a few `unmatched_examples`.
+
+    Example:
+        >>> stars = {"path": ["cat/01.jpg", "cat/02.jpg"], "stars": [5, 2]}
+        >>> cbir.annotate("photos.cbir", stars)["columns"]
+        {'stars': 'int64'}
+        >>> store.latest().query(id="cat/00.jpg", where="stars >= 4")["path"].to_pylist()
+        ['cat/01.jpg']
+    """
+    from ..indexing.annotating import run_annotation
+
+    return run_annotation(store, table, several(drop))
+
+
+def import_vectors(
+    vectors: Place | Array, store: Place, table: TableLike, recipe: str, metric: str = "euclidean"
+) -> dict[str, Any]:
+    """Store your own vectors under a recipe's name, to query and evaluate them.
+
+    This makes a new store, or joins an indexed one by path. Importing a name again replaces it.
+    Besides a file, `table` may be a pandas, Polars or Arrow table, or a list of paths.
+
+    Args:
+        vectors: An array of `images x values`, or a .npy file of one. They are stored as float32.
+        table: A CSV, TSV or Parquet table whose `path` column names the image of each vector.
+        recipe: What to call these vectors.
+        metric: How they are compared: `euclidean` or `cosine`.
+
+    Returns:
+        The new `snapshot`, the number of its `images`, how many vectors were `imported`, how many
+        are `unmatched`, and a few `unmatched_examples`.
+
+    Example:
+        >>> vectors = [[0, 0], [3, 4], [6, 8]]
+        >>> cbir.import_vectors(vectors, "points.cbir", ["a", "b", "c"], "mine")["imported"]
+        3
+        >>> cbir.open_store("points.cbir").query(id="a")["distance"].to_pylist()
+        [5.0, 10.0]
+    """
+    from ..indexing.importing import run_import
+
+    return run_import(vectors, store, table, recipe, metric)

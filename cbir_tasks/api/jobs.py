@@ -1,0 +1,209 @@
+"""The jobs that may use a cluster."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..errors import CbirError, IncompleteError, at_least
+from ..files.locations import Place
+from ..runtime.cluster import Cluster
+from ..runtime.progress import Monitor
+from ..runtime.watchdog import IMAGE_TIMEOUT
+from .options import Several, several
+from .store import Store, snapshot_of
+
+if TYPE_CHECKING:
+    from ..evaluation.results import Evaluation
+    from ..files.tables import TableLike
+    from ..recipes.loading import RecipeLike
+
+
+def index(
+    source: Place,
+    store: Place,
+    recipes: Several[RecipeLike] = (),
+    *,
+    drop_recipes: Several[str] = (),
+    include: Several[str] = (),
+    exclude: Several[str] = (),
+    rehash: bool = False,
+    retry_skipped: bool = False,
+    relocate: bool = False,
+    allow_removals: bool = False,
+    dry_run: bool = False,
+    max_failed_reads: int | None = None,
+    image_timeout: float = IMAGE_TIMEOUT,
+    partition_size: int | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    client: Any = None,
+    monitor: Monitor | None = None,
+) -> dict[str, Any]:
+    """Make a store from a source, or bring it up to date. Only what changed is read.
+
+    Args:
+        source: The folder or URL of the images. It is never written to.
+        recipes: A recipe to add to the store's, by name or TOML file. A new store with none gets
+            `standard`.
+        drop_recipes: A recipe to take out of the store.
+        include: Index only files that match this glob.
+        exclude: Leave out files and folders that match this glob.
+        rehash: Read every file, to catch edits that kept size and time.
+        retry_skipped: Try again the files that were skipped, though they are unchanged.
+        relocate: Accept a source other than the store's.
+        allow_removals: Accept an empty source, or the loss of more than half the images.
+        dry_run: Tell what would be read and removed, and change nothing.
+        max_failed_reads: Fail, after the commit, if more files than this cannot be read. By default
+            5 or 1% of the files read, whichever is more, but at most half the files listed.
+        image_timeout: Count a worker as hung after this many seconds on one image.
+        partition_size: The files in one task. By default, as their cost suggests.
+
+    Returns:
+        The number of the `snapshot` and of its `images`; how many files are `added`, `changed`,
+        `moved`, `unchanged`, `stale` (unreadable, with their old features), `skipped` and
+        `removed`; how many were `computed`; and `failed_reads` and `unlisted_folders`.
+
+    Example:
+        >>> summary = cbir.index("photos", "animals.cbir", "tiles", include="cat")
+        >>> summary["snapshot"], summary["added"]
+        (1, 21)
+    """
+    from ..indexing.job import run_index
+    from ..indexing.options import IndexOptions
+
+    at_least(0, max_failed_reads=max_failed_reads)
+    at_least(0.001, image_timeout=image_timeout)
+    at_least(1, partition_size=partition_size)
+    options = IndexOptions(
+        recipes=several(recipes),
+        drop_recipes=several(drop_recipes),
+        include=several(include),
+        exclude=several(exclude),
+        rehash=rehash,
+        retry_skipped=retry_skipped,
+        relocate=relocate,
+        allow_removals=allow_removals,
+        dry_run=dry_run,
+        max_failed_reads=max_failed_reads,
+        image_timeout=image_timeout,
+        partition_size=partition_size,
+    )
+    with Cluster.of(scheduler, workers, client, monitor) as cluster:
+        try:
+            summary = run_index(source, store, options, cluster)
+        except IncompleteError as error:
+            cluster.monitor.finished("index", error.summary)
+            raise
+        cluster.monitor.finished("index", summary)
+    return summary
+
+
+def evaluate(
+    store: Store | Place,
+    labels: TableLike = "folder",
+    recipes: Several[RecipeLike] = (),
+    *,
+    measures: Several[str] = (),
+    rerank: bool = False,
+    sample: int | None = None,
+    seed: int = 0,
+    out: Place | None = None,
+    queries: Store | Place | None = None,
+    query_labels: TableLike | None = None,
+    trec: int = 0,
+    snapshot: int | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    client: Any = None,
+    monitor: Monitor | None = None,
+) -> Evaluation:
+    """Rank the gallery for every query, exactly, and measure where the relevant images stand.
+
+    An evaluation that was interrupted goes on where it stopped. Besides a file, `labels` may be a
+    pandas, Polars or Arrow table, or a dict from each path to its label or to a list of labels.
+
+    Args:
+        store: A `Store`, or a store's folder or URL.
+        labels: What is relevant to a query: `folder`, `wang`, a table with `path` and `label`, or
+            TREC qrels.
+        recipes: A recipe to measure, by name or TOML file. By default, all of the store's.
+        measures: A measure such as mAP, P@10 or nDCG@20, instead of the default ones.
+        rerank: Re-order each ranking by diffusion over the neighbor graph.
+        sample: Use a sample of this many queries, against the whole gallery.
+        seed: The sample's seed.
+        out: The folder or URL to write the report and its tables to.
+        queries: Take the queries from this other store.
+        query_labels: The labels of that store. By default it is labelled as the gallery is.
+        trec: Also write TREC qrels, and run files with this many results for each query.
+        snapshot: Use this snapshot, not the latest.
+
+    Returns:
+        An `Evaluation`, which is a sequence with a row of means for each recipe.
+
+    Example:
+        >>> evaluation = cbir.evaluate("photos.cbir", measures=["mAP", "P@5"])
+        >>> evaluation[0]["queries"], evaluation[0]["mAP"] > 0.9
+        (168, True)
+        >>> labels = {"cat/00.jpg": "cat", "cat/01.jpg": "cat"}
+        >>> cbir.evaluate("photos.cbir", labels)[0]["queries"]
+        2
+    """
+    from ..evaluation.job import EvaluateOptions, EvaluationJob
+
+    at_least(0, seed=seed, trec=trec)
+    at_least(1, sample=sample)
+    if trec and out is None:
+        raise CbirError("TREC files go beside the report. Name a folder with --out.")
+    options = EvaluateOptions(
+        labels="folder" if labels is None else labels,
+        recipes=several(recipes),
+        measures=several(measures),
+        rerank=rerank,
+        sample=sample,
+        seed=seed,
+        query_labels=query_labels,
+        trec=trec,
+    )
+    gallery, asked = snapshot_of(store, snapshot), None if queries is None else snapshot_of(queries)
+    with Cluster.of(scheduler, workers, client, monitor) as cluster:
+        job = EvaluationJob(gallery, asked, options, cluster)
+        with job.run() as evaluation:
+            for note in evaluation.notes:
+                cluster.monitor.note(note)
+            if out is not None:
+                from ..reports.publishing import publish
+
+                cluster.monitor.stage("write report", lambda: publish(evaluation, out, job.runs()))
+        cluster.monitor.finished("evaluate", evaluation)
+    return evaluation
+
+
+def reproduce(
+    corel: Place,
+    out: Place = "cbir-reproduction",
+    *,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    client: Any = None,
+    monitor: Monitor | None = None,
+) -> dict[str, Any]:
+    """Measure both papers' tables, write them beside the claims, and judge those.
+
+    Args:
+        corel: The folder or URL of Corel-1000, flat (0.jpg to 999.jpg) or in class folders.
+        out: The folder or URL to write the report to.
+
+    Returns:
+        The number of `images`, the place of the `report`, and the `verdicts`: rows of `paper`,
+        `claim`, `claimed`, `measured` and `holds`.
+
+    Example:
+        >>> cbir.reproduce("photos", "papers")["verdicts"][0]["paper"]
+        'Nair'
+    """
+    from ..papers.job import run_reproduction
+
+    with Cluster.of(scheduler, workers, client, monitor) as cluster:
+        summary = run_reproduction(corel, out, cluster)
+        cluster.monitor.finished("reproduce", summary)
+    return summary

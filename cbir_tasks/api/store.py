@@ -1,0 +1,437 @@
+"""An open store: the object that users query and read tables from."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..errors import CbirError, at_least
+from ..files.locations import Place
+from ..runtime.cluster import Cluster
+from ..runtime.progress import Monitor
+from .options import Several, several
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from ..files.tables import TableLike
+    from ..images.crops import Box
+    from ..kernels.arrays import Array
+    from ..recipes.loading import RecipeLike
+    from ..reports.sheets import Sheet
+    from ..search.reranking import Reranker
+    from ..store.snapshot import Snapshot
+    from ..views.view import View
+
+
+def open_store(
+    store: Place, snapshot: int | None = None, *, monitor: Monitor | None = None
+) -> Store:
+    """Open a store for reading. Nothing is written to it, so read-only access is enough.
+
+    Args:
+        snapshot: Use this snapshot, not the latest.
+
+    Example:
+        >>> store = cbir.open_store("photos.cbir")
+        >>> len(store), store.snapshot, store.recipes
+        (168, 1, ['standard'])
+    """
+    return Store(snapshot_of(store, snapshot), monitor)
+
+
+def snapshot_of(store: Store | Place, number: int | None = None) -> Snapshot:
+    """A snapshot of an open store, by default the one that it is on; or of a store at a place."""
+    from ..store.snapshot import Snapshot
+
+    if not isinstance(store, Store):
+        return Snapshot.open(store, number)
+    own = store._snapshot
+    return own if number is None else Snapshot.open(own.files.location, number)
+
+
+class Store:
+    """One snapshot of a store, as `open_store` returns it. It may be used from many threads.
+
+    `len(store)` is the number of its images. They are numbered in the order of their paths, alike
+    in `table`, `features`, `select` and `find`.
+    """
+
+    def __init__(self, snapshot: Snapshot, monitor: Monitor | None = None) -> None:
+        self._snapshot, self._manifest = snapshot, snapshot.manifest
+        self._monitor = monitor or Monitor()
+        self._views: dict[str | None, View] = {}
+        self._rerankers: dict[str, Reranker] = {}
+
+    def __len__(self) -> int:
+        return self._manifest.images
+
+    def __repr__(self) -> str:
+        names = ", ".join(self.recipes)
+        return f"<Store {self.location}: snapshot {self.snapshot}, {len(self):,} images, {names}>"
+
+    @property
+    def location(self) -> str:
+        """The store's folder or URL, without credentials."""
+        return str(self._snapshot.files.location)
+
+    @property
+    def source(self) -> str | None:
+        """The folder or URL of its images, or None if it has only imported vectors."""
+        return self._manifest.source
+
+    @property
+    def snapshot(self) -> int:
+        """The number of the snapshot that this object stays on."""
+        return self._manifest.snapshot
+
+    @property
+    def recipes(self) -> list[str]:
+        """The names of its recipes. The first is the default."""
+        return [recipe.name for recipe in self._manifest.recipes]
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns of `table`, attached ones included."""
+        return list(self._snapshot.table_columns())
+
+    def latest(self) -> Store:
+        """This object if its snapshot is still the newest, and else the newest.
+
+        Example:
+            >>> store.latest() is store
+            True
+        """
+        from ..store.snapshot import Snapshot
+
+        newest = Snapshot.open(self._snapshot.files.location)
+        same = newest.manifest.writer == self._manifest.writer
+        return self if same else Store(newest, self._monitor)
+
+    def info(self) -> dict[str, Any]:
+        """What `cbir info --json` prints: counts, sizes in bytes, and the kept `snapshots`.
+
+        Example:
+            >>> [(each["snapshot"], each["action"]) for each in store.info()["snapshots"]]
+            [(1, 'index')]
+        """
+        manifest, features = self._manifest, self._manifest.features.values()
+        return {
+            "images": len(self),
+            "recipes": self.recipes,
+            "snapshot": self.snapshot,
+            "skipped": len(self._snapshot.catalog(["retry"])) - len(self),
+            "source": self.source,
+            "format": manifest.format,
+            "columns": self.columns,
+            "segments": sum(len(feature.segments) for feature in features),
+            "feature_bytes": sum(s.rows * f.row_bytes for f in features for s in f.segments),
+            "snapshots": [
+                e.model_dump(mode="json", exclude={"superseded"}) for e in manifest.history
+            ],
+        }
+
+    def describe_recipes(self) -> list[dict[str, Any]]:
+        """Each recipe's `name` and `description`, and whether its vectors were `imported`.
+
+        Example:
+            >>> store.describe_recipes()[0]["imported"]
+            False
+        """
+        return [
+            {"name": each.name, "description": each.recipe.description, "imported": each.imported}
+            for each in self._manifest.recipes
+        ]
+
+    def skipped(self) -> pa.Table:
+        """The `path` and `reason` of each listed file that is not indexed.
+
+        Example:
+            >>> store.skipped().to_pylist()
+            []
+        """
+        return self._snapshot.catalog(["path", "reason"]).drop_null()
+
+    def table(self, columns: Several[str] = ()) -> pa.Table:
+        """A row for each image, with `size` in bytes, and `width` and `height` in pixels.
+
+        Args:
+            columns: Only these columns. They may include `content`, a hash of the file's bytes.
+
+        Example:
+            >>> store.table(["path", "width"]).slice(0, 1).to_pylist()
+            [{'path': 'astronaut/00.jpg', 'width': 288}]
+        """
+        table = self._snapshot.table(several(columns) or self.columns)
+        return table.replace_schema_metadata({"cbir.snapshot": str(self.snapshot)})
+
+    def find(self, path: str) -> int | None:
+        """The number of the image that is stored under exactly this path, if there is one.
+
+        Args:
+            path: A path as `table` has it.
+
+        Example:
+            >>> store.find("astronaut/01.jpg"), store.find("dog.jpg")
+            (1, None)
+        """
+        return self._snapshot.find(path)
+
+    def select(
+        self, *, folder: Several[str] = (), glob: Several[str] = (), where: Several[str] = ()
+    ) -> Array:
+        """The ascending numbers of the images that pass the filters of `query`.
+
+        Args:
+            folder: Only images in one of these folders, or below.
+            glob: Only paths that match one of these globs.
+            where: Only images that meet all these conditions.
+
+        Example:
+            >>> store.table("path").take(store.select(folder="cat", glob="20.*")).to_pylist()
+            [{'path': 'cat/20.jpg'}]
+        """
+        from ..search.filters import select
+
+        return select(self._snapshot, several(folder), several(glob), several(where)).nonzero()[0]
+
+    def folders(self, folder: str = "") -> pa.Table:
+        """The `path` of each folder directly inside one, with the number of `images` under it.
+
+        Args:
+            folder: By default, the top of the source.
+
+        Example:
+            >>> store.folders().slice(0, 1).to_pylist()
+            [{'path': 'astronaut', 'images': 21}]
+        """
+        from ..search.paths import subfolders
+
+        return subfolders(self._snapshot, folder)
+
+    def features(self, recipe: RecipeLike | None = None, *, scaled: bool = False) -> Any:
+        """A lazy Dask array of `images x values` in float32, with NaN where an image has none.
+
+        Args:
+            recipe: A recipe's name or TOML file. By default, the store's first.
+            scaled: Give the values as the recipe compares them, not raw.
+
+        Example:
+            >>> store.features(scaled=True)[:2, :3].compute().shape
+            (2, 3)
+        """
+        from ..views.exporting import FeatureMatrix
+
+        return FeatureMatrix(self._view(recipe), scaled).lazy()
+
+    def feature_names(self, recipe: RecipeLike | None = None, *, scaled: bool = False) -> list[str]:
+        """A name for each column of `features`.
+
+        Args:
+            recipe: As for `features`.
+            scaled: As for `features`.
+
+        Example:
+            >>> store.feature_names(scaled=True)[0]
+            'component0'
+        """
+        from ..views.exporting import FeatureMatrix
+
+        return FeatureMatrix(self._view(recipe), scaled).names()
+
+    def export(
+        self, target: Place, recipes: Several[RecipeLike] = (), *, scaled: bool = False
+    ) -> None:
+        """Write the table and the features as one flat data set.
+
+        Args:
+            target: A new file or URL that ends in .parquet or .zarr.
+            recipes: A recipe to write, by name or TOML file. By default, all of the store's.
+            scaled: Write the values as the recipe compares them, not raw.
+
+        Example:
+            >>> store.export("photos.parquet", scaled=True)
+        """
+        from ..views.exporting import FeatureMatrix, export
+
+        views = map(self._view, several(recipes) or self.recipes)
+        export(self.table(), {v.recipe.name: FeatureMatrix(v, scaled) for v in views}, target)
+
+    def query(
+        self,
+        images: Several[Any] = None,
+        k: int = 10,
+        *,
+        id: Several[str] = (),
+        vector: Any = None,
+        recipe: RecipeLike | None = None,
+        rerank: bool = False,
+        combine: bool = False,
+        unlike: Several[Any] = None,
+        unlike_id: Several[str] = (),
+        crop: Box | str | None = None,
+        max_distance: float | None = None,
+        folder: Several[str] = (),
+        glob: Several[str] = (),
+        where: Several[str] = (),
+        columns: Several[str] = (),
+        explain: bool = False,
+    ) -> pa.Table:
+        """Find the nearest images of each query, exactly. Several queries take one scan.
+
+        Filters apply before ranking, so `k` results come back whenever `k` images pass them.
+
+        Args:
+            images: A file, a URL, bytes, an open file, a PIL image, or an array of
+                `rows x columns x 3`. A folder stands for the images in it and below it.
+            k: The number of results for each query.
+            id: Query by the image with this stored path, which is left out of its results.
+            vector: Query by raw values: one vector, or a matrix of `queries x values`.
+            recipe: A recipe's name or TOML file. By default, the store's first.
+            rerank: Re-order by diffusion over the neighbor graph, which adds the column `score`.
+            combine: Make one query of all the examples.
+            unlike: A negative example. It implies `combine`.
+            unlike_id: The stored path of a negative example.
+            crop: Use part of each query, or of a combined query's first example: left, top, right
+                and bottom as fractions, such as 0,0,0.5,1.
+            max_distance: Return nothing farther than this.
+            folder: Return only images in this folder or below it.
+            glob: Return only paths that match this glob.
+            where: Return only images that meet this condition, such as 'size > 2MB',
+                'date >= 2026-01-01' or 'tag = owl'.
+            columns: A column of the store to add to the results.
+            explain: Split each distance by descriptor and tile, in the column `explanation`.
+
+        Returns:
+            An Arrow table of `query`, `rank` (from 1), `path` and `distance`. A column of the store
+            that has the name of one of the results' own is called `user:rank`, for example.
+
+        Example:
+            >>> store.query("photos/cat/00.jpg", k=1, columns="width").to_pylist()
+            [{'query': 'photos/cat/00.jpg', 'rank': 1, 'path': 'cat/00.jpg', 'distance': 0.0,
+              'width': 288}]
+            >>> len(store.query("photos/cat", k=3, folder="coffee"))
+            63
+        """
+        from ..images.crops import as_box
+        from ..search.describing import with_values
+        from ..search.examples import gather
+        from ..search.filters import select
+        from ..search.querying import Search
+
+        at_least(1, k=k)
+        at_least(0, max_distance=max_distance)
+        view, snapshot = self._view(recipe), self._snapshot
+        like = gather(snapshot, several(images), several(id), vector)
+        against = gather(snapshot, several(unlike), several(unlike_id))
+        if not like:
+            raise CbirError("Give a query: an image, a stored path (--id), or a vector.")
+        combine = combine or bool(against)
+        if combine and explain:
+            raise CbirError("Only the distance from a single example can be explained.")
+        for example in like[:1] if combine else like:
+            example.crop = as_box(crop)
+        filters = [several(each) for each in (folder, glob, where)]
+        allowed = select(snapshot, *filters) if any(filters) else None
+        like, against = (with_values(view, each, self._monitor) for each in (like, against))
+        k, reranker = min(k, max(len(self), 1)), self._reranker(view, rerank)
+        search = Search(view, k, reranker, allowed, max_distance, several(columns))
+        return search.together(like, against) if combine else search.each(like, explain)
+
+    def prepare(self, recipe: RecipeLike | None = None, *, rerank: bool = False) -> None:
+        """Build now what a first query would have to build, as a server does ahead of requests.
+
+        Args:
+            recipe: A recipe's name or TOML file. By default, the store's first.
+            rerank: Build the neighbor graph too.
+
+        Example:
+            >>> store.prepare(rerank=True)
+        """
+        if len(self) and (covered := self._view(recipe).raw.covered()).any():
+            path = self._snapshot.paths[int(covered.argmax())].as_py()
+            self.query(id=path, k=1, recipe=recipe, rerank=rerank)
+
+    def duplicates(
+        self,
+        recipe: RecipeLike | None = None,
+        *,
+        max_distance: float | None = None,
+        scheduler: str | None = None,
+        workers: int | None = None,
+        client: Any = None,
+    ) -> pa.Table:
+        """Find groups of exact and near copies. Nothing is deleted.
+
+        Args:
+            recipe: Pair the images by their distance under this recipe, not by their miniatures.
+            max_distance: How far near copies may lie apart. With 0, only identical pictures do.
+
+        Returns:
+            An Arrow table of `group`, `path`, `kind` and `distance`. Each group starts with its
+            largest picture, of the kind "original". The others are "exact" or "near".
+
+        Example:
+            >>> import shutil
+            >>> _ = shutil.copy("photos/cat/00.jpg", "photos/copy.jpg")
+            >>> _ = cbir.index("photos", "photos.cbir")
+            >>> store.latest().duplicates(max_distance=0).select(["path", "kind"]).to_pylist()
+            [{'path': 'cat/00.jpg', 'kind': 'original'}, {'path': 'copy.jpg', 'kind': 'exact'}]
+        """
+        from ..copies.duplicates import find_duplicates
+
+        at_least(0, max_distance=max_distance)
+        with Cluster.of(scheduler, workers, client, self._monitor) as cluster:
+            return find_duplicates(self._snapshot, recipe, max_distance, cluster)
+
+    def thumbnail(self, path: str, side: int = 160) -> bytes | None:
+        """A JPEG of an indexed image, or None if its source is offline.
+
+        Args:
+            path: The image's stored path.
+            side: The most pixels in either direction.
+
+        Example:
+            >>> store.thumbnail("cat/00.jpg")[6:10]
+            b'JFIF'
+        """
+        from ..images.thumbnails import thumbnail
+        from ..search.paths import row_of
+
+        stored = self._snapshot.paths[row_of(self._snapshot, path)].as_py()
+        return thumbnail(self.source, stored, side)
+
+    def show(self, results: TableLike | Several[Place]) -> Sheet:
+        """Thumbnails of up to 2,000 images, for a notebook or to save as a file.
+
+        Args:
+            results: A pandas, Polars or Arrow table or a table file with a `path` column, or paths.
+                The results of `query` are shown by query, and those of `duplicates` by group.
+
+        Example:
+            >>> store.show(store.query(id="cat/00.jpg")).save("results.html")
+            >>> store.show(store.table().to_pandas().head(6)).save("first.png")
+        """
+        from ..reports.sheets import make_sheet
+
+        return make_sheet(results, self._snapshot)
+
+    def _view(self, recipe: RecipeLike | None) -> View:
+        from ..views.choosing import choose_recipe
+        from ..views.view import View
+
+        if recipe is not None and recipe not in self.recipes:
+            return View(self._snapshot, choose_recipe(self._snapshot, recipe))
+        name = str(recipe) if recipe else None
+        if name not in self._views:
+            self._views[name] = View(self._snapshot, choose_recipe(self._snapshot, name))
+        return self._views[name]
+
+    def _reranker(self, view: View, wanted: bool) -> Reranker:
+        from ..search.reranking import Reranker, open_diffusion
+
+        if not wanted:
+            return Reranker()
+        if view.key not in self._rerankers:
+            cluster = Cluster(workers=0, monitor=self._monitor)
+            self._rerankers[view.key] = open_diffusion(view, cluster)
+        return self._rerankers[view.key]

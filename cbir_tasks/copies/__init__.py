@@ -1,0 +1,1 @@
+"""Groups of exact and near copies."""

@@ -1,0 +1,1 @@
+"""Locations, durable writes, the local cache, and users' tables."""

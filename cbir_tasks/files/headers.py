@@ -1,0 +1,41 @@
+"""Tell which column of a user's table is which."""
+
+import re
+from collections.abc import Sequence
+
+from ..errors import CbirError
+
+SYNONYMS = {
+    "path": {"file", "filename", "filepath", "image", "imagefile", "imagename", "imagepath"},
+    "label": {"category", "class", "classname", "labels"},
+}
+
+
+def _key(title: str) -> str:
+    return re.sub(r"[\s_-]", "", title).casefold()
+
+
+def candidates(header: Sequence[str], column: str) -> list[int]:
+    keys = [_key(title) for title in header]
+    exact = [i for i, key in enumerate(keys) if key == _key(column)]
+    return exact or [i for i, key in enumerate(keys) if key in SYNONYMS.get(column, ())]
+
+
+def name_columns(header: Sequence[str], name: str, required: Sequence[str]) -> list[str]:
+    names = [title.strip() or f"column {i + 1}" for i, title in enumerate(header)]
+    for column in [*required, "split"]:
+        found = candidates(header, column)
+        if len(found) > 1:
+            titles = " and ".join(repr(header[i]) for i in found)
+            raise CbirError(f"In {name}, {titles} could each be {column!r}. Name just one so.")
+        if found:
+            names[found[0]] = column
+        elif column in required:
+            titles = ", ".join(repr(title[:40]) for title in header[:8])
+            raise CbirError(
+                f"{name} has no {column!r} column; its header reads {titles}. "
+                f"Give it a header with: {', '.join(required)}."
+            )
+    if repeated := [title for title in names if names.count(title) > 1]:
+        raise CbirError(f"{name} has two columns called {repeated[0]!r}. Rename or remove one.")
+    return names

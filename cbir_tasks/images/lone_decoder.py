@@ -1,0 +1,28 @@
+"""A process that decodes one file under Pillow settings of our own. It speaks in pickles."""
+
+import pickle
+import sys
+import warnings
+
+from PIL import Image
+
+from ..errors import BadImageError
+from .decoding import decode_here
+
+
+def main() -> None:
+    data, crop, max_pixels = pickle.load(sys.stdin.buffer)
+    Image.MAX_IMAGE_PIXELS = (max_pixels + 1) // 2  # Pillow refuses from twice this number on.
+    warnings.simplefilter("ignore")
+    outcome: object
+    try:
+        outcome = decode_here(data, crop, max_pixels)
+    except Image.DecompressionBombError:
+        outcome = BadImageError(f"over the limit of {max_pixels:,} pixels")
+    except (BadImageError, MemoryError) as error:
+        outcome = error
+    pickle.dump(outcome, sys.stdout.buffer)
+
+
+if __name__ == "__main__":
+    main()

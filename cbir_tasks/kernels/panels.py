@@ -1,0 +1,63 @@
+"""All pairs of two blocks of vectors, with results that no blocking can change."""
+
+import numpy as np
+
+from .arrays import Array, frozen
+from .compiling import kernel
+from .simd import FLOAT_ROWS, LANES, difference_block, product_block
+
+ROOTS, SQUARES, PRODUCTS = range(3)
+
+
+def pack(vectors: Array) -> Array:
+    """`panels x dimensions x LANES`: the layout in which `pair_table` wants its columns."""
+    return frozen(_pack(frozen(vectors)))
+
+
+def pair_table(rows: Array, packed: Array, bounds: Array, mode: int) -> Array:
+    """For each row and packed vector, a sum over the parts `bounds[i]:bounds[i + 1]`.
+
+    A part adds its Euclidean distance (ROOTS), the square of that, or the dot product. Columns
+    are padded to a multiple of LANES.
+    """
+    return _pair_table(frozen(rows), packed, frozen(bounds, np.int64), mode)[: len(rows)]
+
+
+@kernel
+def _pack(vectors: Array) -> Array:
+    count, width = vectors.shape
+    packed = np.empty(((count + LANES - 1) // LANES, width, LANES), np.float32)
+    for panel in range(len(packed)):
+        for lane in range(LANES):
+            vector = vectors[min(panel * LANES + lane, count - 1)]
+            for d in range(width):
+                packed[panel, d, lane] = vector[d]
+    return packed
+
+
+@kernel
+def _pair_table(rows: Array, packed: Array, bounds: Array, mode: int) -> Array:
+    count, last = len(rows), len(rows) - 1
+    # An odd number of panels keeps the rows of a block from sharing a cache set.
+    table = np.empty((count + FLOAT_ROWS, (len(packed) | 1) * LANES), np.float32)
+    source, target = np.int64(rows.ctypes.data), np.int64(table.ctypes.data)
+    step, out_step = 4 * rows.shape[1], table.strides[0]
+    for panel in range(len(packed)):
+        columns = np.int64(packed.ctypes.data) + panel * 4 * LANES * packed.shape[1]
+        for r in range(0, count, FLOAT_ROWS):
+            ins = (
+                source + r * step,
+                source + min(r + 1, last) * step,
+                source + min(r + 2, last) * step,
+                source + min(r + 3, last) * step,
+                source + min(r + 4, last) * step,
+            )
+            out = target + r * out_step + panel * LANES * 4
+            outs = out, out + out_step, out + 2 * out_step, out + 3 * out_step, out + 4 * out_step
+            for part in range(len(bounds) - 1):
+                start, stop = bounds[part], bounds[part + 1]
+                if mode == PRODUCTS:
+                    product_block(ins, columns, start, stop, outs, False, part > 0)
+                else:
+                    difference_block(ins, columns, start, stop, outs, mode == ROOTS, part > 0)
+    return table

@@ -1,0 +1,183 @@
+"""Innermost loops as portable LLVM vector code, which numba would not find by itself.
+
+Each keeps a few rows by one panel of LANES columns in registers. Every sum runs over the
+dimensions in order, so a pair's result does not depend on where in a block it stands. Arguments
+that name arrays are their addresses.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LANES = 16
+FLOAT_ROWS = 5
+CODE_ROWS = 4
+
+_F32, _I8, _I16, _I32, _I64 = ir.FloatType(), *(ir.IntType(bits) for bits in (8, 16, 32, 64))
+
+
+class _Vectors:
+    """Shorthand for vectors of one width."""
+
+    def __init__(self, builder: Any, lanes: int) -> None:
+        self.builder, self.lanes = builder, lanes
+
+    def pointer(self, address: Any, kind: Any, index: Any, count: int) -> Any:
+        start = self.builder.inttoptr(address, kind.as_pointer())
+        start = self.builder.gep(start, [_I64(index) if isinstance(index, int) else index])
+        return self.builder.bitcast(start, ir.VectorType(kind, count).as_pointer())
+
+    def load(self, address: Any, kind: Any, index: Any, count: int = 0) -> Any:
+        return self.builder.load(self.pointer(address, kind, index, count or self.lanes), align=1)
+
+    def store(self, value: Any, address: Any, index: Any) -> None:
+        self.builder.store(value, self.pointer(address, _F32, index, self.lanes), align=1)
+
+    def pick(self, vector: Any, lanes: Sequence[int]) -> Any:
+        mask = ir.VectorType(_I32, len(lanes))([_I32(lane) for lane in lanes])
+        return self.builder.shuffle_vector(vector, vector, mask)
+
+    def broadcast(self, address: Any, kind: Any, index: Any) -> Any:
+        return self.pick(self.load(address, kind, index, 1), [0] * self.lanes)
+
+    def call(self, name: str, *arguments: Any) -> Any:
+        kind = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
+        name = f"llvm.{name}.v{self.lanes}f32"
+        return self.builder.call(
+            cgutils.get_or_insert_function(self.builder.module, kind, name), arguments
+        )
+
+    def integer_dots(
+        self, rows: Any, count: int, stride: int, panel: Any, kind: Any, pairs: Any
+    ) -> list[Any]:
+        """The int32 dot products of `count` rows with each lane of a panel.
+
+        `rows` is pairs x stride x 2 in int16, and `panel` pairs x lanes x 2 in `kind`.
+        """
+        builder, width = self.builder, 2 * self.lanes
+        sums, wide = self.zeros(_I32, count), ir.VectorType(_I32, width)
+        with cgutils.for_range(builder, pairs) as loop:
+            theirs = self.load(panel, kind, builder.mul(loop.index, _I64(width)), width)
+            for row, total in enumerate(sums):
+                place = builder.add(builder.mul(loop.index, _I64(stride)), _I64(row))
+                ours = builder.bitcast(
+                    self.broadcast(rows, _I32, place), ir.VectorType(_I16, width)
+                )
+                # LLVM turns this pattern into one multiply-add, at twice the rate of float32.
+                products = builder.mul(builder.sext(theirs, wide), builder.sext(ours, wide))
+                even, odd = (self.pick(products, range(n, width, 2)) for n in (0, 1))
+                builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
+        return sums
+
+    def zeros(self, kind: Any, count: int) -> list[Any]:
+        zero = ir.VectorType(kind, self.lanes)(None)
+        return [cgutils.alloca_once_value(self.builder, zero) for _ in range(count)]
+
+
+def _float_block(lanes: int, differences: bool) -> Any:
+    def block(
+        _: Any, rows: Any, panel: Any, start: Any, stop: Any, outs: Any, root: Any, add: Any
+    ) -> Any:
+        """For each row and lane, sum squared differences (or products) over start:stop.
+
+        Store the sums, or with `root` their roots; with `add`, add them to what is there.
+        """
+
+        def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+            rows, panel, start, stop, outs, root, add = arguments
+            rows, outs = (cgutils.unpack_tuple(builder, each) for each in (rows, outs))
+            v = _Vectors(builder, lanes)
+            sums = v.zeros(_F32, len(rows))
+            with cgutils.for_range(builder, stop, start) as loop:
+                column = v.load(panel, _F32, builder.mul(loop.index, _I64(lanes)))
+                for row, total in zip(rows, sums, strict=True):
+                    a, b = v.broadcast(row, _F32, loop.index), column
+                    if differences:
+                        a = b = builder.fsub(a, b)
+                    builder.store(v.call("fmuladd", a, b, builder.load(total)), total)
+            with builder.if_then(root):
+                for total in sums:
+                    builder.store(v.call("sqrt", builder.load(total)), total)
+            with builder.if_then(add):
+                for out, total in zip(outs, sums, strict=True):
+                    builder.store(builder.fadd(v.load(out, _F32, 0), builder.load(total)), total)
+            for out, total in zip(outs, sums, strict=True):
+                v.store(builder.load(total), out, 0)
+
+        wide, flag = types.int64, types.boolean
+        return types.void(rows, wide, wide, wide, outs, flag, flag), emit
+
+    return intrinsic(block)
+
+
+def _code_block(count: int) -> Any:
+    def block(_: Any, queries: Any, terms: Any, panel: Any, row_terms: Any, pairs: Any) -> Any:
+        """Which of a panel's coded rows may lie within each query's reach: LANES bits a query.
+
+        `queries` is pairs x count x 2 in int16, and `panel` pairs x LANES x 2 in int8. `terms`
+        holds each query's squared length, -2 times its step, and its reach. `row_terms` is
+        3 x LANES: the rows' squared lengths, steps and coding errors.
+        """
+
+        def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+            queries, terms, panel, row_terms, pairs = arguments
+            v = _Vectors(builder, LANES)
+            sums = v.integer_dots(queries, count, CODE_ROWS, panel, _I8, pairs)
+            lengths, steps, errors = (v.load(row_terms, _F32, n * LANES) for n in range(3))
+            bits = _I64(0)
+            for q, total in enumerate(sums):
+                length, step, reach = (v.broadcast(terms, _F32, 3 * q + n) for n in range(3))
+                dots = builder.fmul(builder.sitofp(builder.load(total), lengths.type), steps)
+                squares = v.call("fmuladd", dots, step, builder.fadd(length, lengths))
+                reach = builder.fadd(reach, errors)
+                near = builder.fcmp_unordered("<=", squares, builder.fmul(reach, reach))
+                near = builder.zext(builder.bitcast(near, ir.IntType(LANES)), _I64)
+                bits = builder.or_(bits, builder.shl(near, _I64(q * LANES)))
+            return bits
+
+        return types.int64(*[types.int64] * 5), emit
+
+    return intrinsic(block)
+
+
+def _layer_block(
+    _: Any, rows: Any, steps: Any, panel: Any, terms: Any, pairs: Any, out: Any, stride: Any
+) -> Any:
+    """FLOAT_ROWS rows of a linear layer's output for one panel of its weights, from int16.
+
+    `rows` is pairs x FLOAT_ROWS x 2, with a step for each row. `panel` is pairs x LANES x 2, and
+    `terms` its LANES steps, then its biases. Rows of `out` lie `stride` values apart.
+    """
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        rows, steps, panel, terms, pairs, out, stride = arguments
+        v = _Vectors(builder, LANES)
+        sums = v.integer_dots(rows, FLOAT_ROWS, FLOAT_ROWS, panel, _I16, pairs)
+        scales, biases = v.load(terms, _F32, 0), v.load(terms, _F32, LANES)
+        for row, total in enumerate(sums):
+            dots = builder.fmul(builder.sitofp(builder.load(total), scales.type), scales)
+            result = v.call("fmuladd", dots, v.broadcast(steps, _F32, row), biases)
+            v.store(result, out, builder.mul(stride, _I64(row)))
+
+    return types.void(*[types.int64] * 7), emit
+
+
+def _trailing_zeros(_: Any, bits: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), emit
+
+
+Intrinsic = Callable[..., Any]
+difference_block: Intrinsic = _float_block(LANES, differences=True)
+difference_pair: Intrinsic = _float_block(1, differences=True)
+product_block: Intrinsic = _float_block(LANES, differences=False)
+code_block: Intrinsic = _code_block(CODE_ROWS)
+code_row: Intrinsic = _code_block(1)
+trailing_zeros: Intrinsic = intrinsic(_trailing_zeros)
+layer_block: Intrinsic = intrinsic(_layer_block)

@@ -1,0 +1,1 @@
+"""Distances, and the search for the nearest rows under them."""

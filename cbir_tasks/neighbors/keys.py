@@ -1,0 +1,74 @@
+"""Keys that put images in their one true order, and heaps of the nearest.
+
+A key is the bits of a float32 distance, then the image's place among ties. Distances are never
+negative, so their bits order as they do.
+"""
+
+import numpy as np
+
+from ..kernels.arrays import Array
+from ..kernels.compiling import kernel
+from .index import Neighbors
+
+NOBODY = 2**31 - 1
+"""In place of a tie: a key that only marks a distance."""
+STRIDE = 64
+
+
+def make_keys(distances: Array, ties: Array | int) -> Array:
+    keys: Array = distances.view(np.int32).astype(np.int64) << 32 | ties
+    return keys
+
+
+def as_float32(limit: float) -> np.float32:
+    return np.float32(abs(limit) if limit < 1e38 else np.inf)
+
+
+def empty_heaps(count: int, k: int, limit: float = np.inf) -> Array:
+    """Heaps that will admit distances up to `limit`."""
+    return np.full((count, k), make_keys(np.array([as_float32(limit)]), NOBODY)[0])
+
+
+def read_keys(keys: Array, by_tie: Array) -> Neighbors:
+    ties = keys & NOBODY
+    rows = np.where(ties == NOBODY, -1, by_tie[np.minimum(ties, len(by_tie) - 1)])
+    return Neighbors(rows, (keys >> 32).astype(np.int32).view(np.float32))
+
+
+@kernel
+def push(heap: Array, key: int) -> None:
+    """Let a key that is less than the heap's greatest replace it."""
+    parent, child = 0, 1
+    while child < len(heap):
+        if child + 1 < len(heap):
+            child += heap[child + 1] > heap[child]
+        if heap[child] <= key:
+            break
+        heap[parent] = heap[child]
+        parent, child = child, 2 * child + 1
+    heap[parent] = key
+
+
+@kernel
+def minima(bits: Array) -> Array:
+    """The least of each STRIDE distances, by which most stretches can be passed over."""
+    least = np.empty((len(bits) + STRIDE - 1) // STRIDE, np.int32)
+    for stretch in range(len(least)):
+        value, start = np.int32(NOBODY), stretch * STRIDE
+        for i in range(min(STRIDE, len(bits) - start)):
+            value = min(value, bits[np.uint64(start + i)])
+        least[stretch] = value
+    return least
+
+
+@kernel
+def offer(table: Array, ties: Array, heaps: Array) -> None:
+    """Push each line of a table of distances, as int32, onto its heap."""
+    for q in range(len(heaps)):
+        bits, heap = table[q, : len(ties)], heaps[q]
+        for stretch, least in enumerate(minima(bits)):
+            if least <= heap[0] >> 32:
+                for i in range(stretch * STRIDE, min((stretch + 1) * STRIDE, len(ties))):
+                    key = np.int64(bits[i]) << 32 | ties[i]
+                    if key < heap[0]:
+                        push(heap, key)

@@ -1,0 +1,1 @@
+"""The two papers' claims and tables, and the job that measures them."""

@@ -1,0 +1,154 @@
+"""Results as thumbnails: of queries, of groups of duplicates, or of any images."""
+
+import html
+import io
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from PIL import Image, ImageDraw
+
+from ..errors import CbirError
+from ..files.columns import put, strings, take
+from ..files.locations import Place
+from ..files.names import to_name
+from ..files.paths import match_paths
+from ..files.tables import is_table, read_paths, read_table
+from ..images.decoding import decode
+from ..images.thumbnails import small_jpeg, thumbnail
+from ..runtime.threads import threads
+from ..store.snapshot import Snapshot
+from .pages import render
+
+_MOST_CARDS = 2000
+_SIDE, _ACROSS = 160, 6
+
+
+@dataclass
+class Card:
+    path: str
+    caption: str
+    role: str = ""
+    badge: str = ""
+    jpeg: bytes | None = field(default=None, repr=False)
+
+
+@dataclass(repr=False)
+class Sheet:
+    """Thumbnails under headings, as `Store.show` returns them. A notebook displays it.
+
+    Example:
+        >>> store.show(["cat/00.jpg", "cat/01.jpg"]).save("cats.png")
+    """
+
+    title: str
+    rows: list[tuple[str, list[Card]]]
+    left_out: int
+
+    def html(self) -> str:
+        """A page that needs no other file."""
+        return render("sheet.html", sheet=self)
+
+    def save(self, file: Place) -> None:
+        """Write the sheet to a local file that ends in .html, .png or .jpg."""
+        suffix = Path(file).suffix.lower()
+        if suffix not in (".html", ".htm", ".png", ".jpg", ".jpeg"):
+            raise CbirError(f"Name the sheet with .html, .png or .jpg at the end, not {file}.")
+        Path(file).parent.mkdir(parents=True, exist_ok=True)
+        if suffix.startswith(".htm"):
+            Path(file).write_text(self.html(), "utf-8")
+        else:
+            self._draw().save(file)
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's style out of the notebook's.
+        height = min(800, 120 + sum(60 + 190 * -(-len(row) // _ACROSS) for _, row in self.rows))
+        style = f"width:100%;height:{height}px;border:0"
+        page = html.escape(self.html())
+        return f'<div><iframe sandbox style="{style}" srcdoc="{page}"></iframe></div>'
+
+    def _draw(self) -> Image.Image:
+        lines = [row[s : s + _ACROSS] for _, row in self.rows for s in range(0, len(row), _ACROSS)]
+        wide, tall = _SIDE + 8, _SIDE + 24
+        lines = lines[: 65000 // tall]  # JPEG's limit.
+        sheet = Image.new("RGB", (_ACROSS * wide + 8, len(lines) * tall + 8), "white")
+        draw = ImageDraw.Draw(sheet)
+        for y, line in enumerate(lines):
+            for x, card in enumerate(line):
+                left, top = 8 + x * wide, 8 + y * tall
+                color = "#d3e3f8" if card.role == "query" else "#f4f5f7"
+                draw.rectangle((left, top, left + _SIDE - 1, top + _SIDE - 1), color)
+                if card.jpeg:
+                    small = Image.open(io.BytesIO(card.jpeg))
+                    sheet.paste(
+                        small,
+                        (left + (_SIDE - small.width) // 2, top + (_SIDE - small.height) // 2),
+                    )
+                text = " ".join(f"{card.badge}  {card.path[-22:]}".splitlines())
+                draw.text((left, top + _SIDE + 2), text, "black", font_size=11)
+        return sheet
+
+
+def make_sheet(images: Any, snapshot: Snapshot) -> Sheet:
+    """A sheet of the images in the column `path`, arranged by what other columns there are."""
+    table = _as_table(images)
+    names, source = set(table.column_names), snapshot.manifest.source
+    used = names & {"path", "query", "rank", "distance", "group", "kind"}
+    shown = [row for row in table.select(list(used))[:_MOST_CARDS].to_pylist() if row["path"]]
+    if retyped := [row for row in shown if snapshot.find(row["path"]) is None]:
+        found = match_paths(strings(row["path"] for row in retyped), snapshot.paths, source)
+        for row, path in zip(retyped, take(snapshot.paths, found).to_pylist(), strict=True):
+            row["path"] = path or row["path"]
+    if names >= {"group", "kind"}:
+        title = "Duplicates"
+        rows = [(f"Group {n}", list(map(_copy, g))) for n, g in groupby(shown, itemgetter("group"))]
+    elif names >= {"query", "rank", "distance"}:
+        title = "Nearest images"
+        rows = [
+            (name, [Card(name, name, "query", "query"), *map(_result, results)])
+            for name, results in groupby(shown, itemgetter("query"))
+        ]
+    else:
+        title, cards = "Images", [Card(row["path"], row["path"]) for row in shown]
+        rows = [(f"{len(table):,} in all", cards)] if cards else []
+
+    def load(card: Card) -> None:
+        if snapshot.find(card.path) is not None:
+            card.jpeg = thumbnail(source, card.path, _SIDE)
+        else:
+            with suppress(OSError, ValueError, CbirError):
+                if (file := Path(to_name(card.path))).is_file():
+                    card.jpeg = small_jpeg(decode(file.read_bytes()).pixels, _SIDE)
+
+    list(threads().map(load, [card for _, row in rows for card in row]))
+    return Sheet(title, rows, max(len(table) - _MOST_CARDS, 0))
+
+
+def _copy(row: dict[str, Any]) -> Card:
+    return Card(row["path"], row["path"], "query" if row["kind"] == "original" else "", row["kind"])
+
+
+def _result(row: dict[str, Any]) -> Card:
+    return Card(row["path"], f"{row['distance'] or 0:.3g}  {row['path']}", badge=str(row["rank"]))
+
+
+def _as_table(images: Any) -> pa.Table:
+    if isinstance(images, str | os.PathLike):
+        if not os.fspath(images).lower().endswith((".csv", ".tsv", ".parquet")):
+            images = [images]
+    elif isinstance(images, list) and images and isinstance(images[0], Mapping):
+        images = pa.Table.from_pylist(images)
+    if not is_table(images):
+        return pa.table({"path": read_paths(images)})
+    table = read_table(images, ["path"])
+    if "distance" in table.column_names:
+        with suppress(pa.ArrowException):  # A text file has it as text.
+            return put(table, "distance", table["distance"].cast(pa.float64()))
+        return table.drop_columns("distance")
+    return table

@@ -1,0 +1,1 @@
+"""The cluster, its workers, the watchdog and progress."""

@@ -1,0 +1,36 @@
+"""Settings of a whole process. Only the start of a process that is ours alone may make them: the
+`cbir` command, a scheduled run, or a worker of a local cluster."""
+
+import os
+import sys
+import traceback
+import warnings
+from dataclasses import dataclass
+
+
+def tune_own_process() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    # Untidy tags are everyday, large pictures meet a limit of ours, and no warning names its file.
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    # Numba imports SciPy's BLAS with its first kernel, only to learn whether there is one for its
+    # `convolve`. That would take a third of a query's time.
+    sys.meta_path.insert(0, RefusedImport("scipy.linalg", within="_check_blas"))
+
+
+def dask_setup(worker: object) -> None:
+    """Dask calls this when a worker preloads this module."""
+    tune_own_process()
+
+
+@dataclass
+class RefusedImport:
+    """For `sys.meta_path`: a module cannot be imported during calls of the function `within`."""
+
+    module: str
+    within: str
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == self.module:
+            callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(None))
+            if self.within in callers:
+                raise ModuleNotFoundError(name)

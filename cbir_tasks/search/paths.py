@@ -1,0 +1,55 @@
+"""The images of a snapshot that a typed path or folder means."""
+
+import os
+import posixpath
+import unicodedata
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..errors import CbirError
+from ..files.names import to_text
+from ..files.paths import match_paths, under
+from ..store.snapshot import Snapshot
+
+
+def row_of(snapshot: Snapshot, typed: str) -> int:
+    """The number of one image. Its path may be typed in other ways than it is stored."""
+    for path in (to_text(typed), typed):
+        if (row := snapshot.find(path)) is not None:
+            return row
+    paths = snapshot.paths
+    spellings = [to_text(typed), to_text(os.path.abspath(typed))]  # noqa: PTH100 - keeps links
+    for row in match_paths(pa.array(spellings), paths, snapshot.manifest.source).tolist():
+        if row >= 0:
+            return int(row)
+    example = f", such as {paths[0].as_py()}" if len(paths) else ""
+    raise CbirError(f"{to_text(typed)} is not in the store. Paths start below its source{example}.")
+
+
+def rows_in(snapshot: Snapshot, folder: str) -> slice:
+    """The images in a folder and below it."""
+    stored = _stored_folder(snapshot, folder)
+    return under(snapshot.paths, stored) if stored else slice(None)
+
+
+def _stored_folder(snapshot: Snapshot, typed: str) -> str:
+    """The folder as the images' paths spell it, which for the top is empty."""
+    root = (snapshot.manifest.source or "").partition("?")[0]
+    path = f"{to_text(typed or '.')}/".removeprefix(f"{root}/").replace("\\", "/")
+    if (path := posixpath.normpath(path)) == ".":
+        return ""
+    for form in (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path)):
+        if (rows := under(snapshot.paths, form)).start < rows.stop:
+            return form
+    raise CbirError(f"The store has no images in a folder {to_text(typed)}.")
+
+
+def subfolders(snapshot: Snapshot, folder: str) -> pa.Table:
+    """The `path` of each folder directly inside one, and the number of `images` under it."""
+    stored = _stored_folder(snapshot, folder)
+    depth = stored.count("/") + 1 if stored else 0
+    pattern = f"^(?P<path>(?:[^/]*/){{{min(depth, 999)}}}[^/]*)/"
+    found = pc.extract_regex(snapshot.paths[rows_in(snapshot, folder)], pattern)
+    counts = found.drop_null().field("path").value_counts()
+    return pa.table({"path": counts.field("values"), "images": counts.field("counts")})

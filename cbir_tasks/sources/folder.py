@@ -1,0 +1,78 @@
+"""A folder on a disk as a source."""
+
+import errno
+import os
+import re
+import stat
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ..files.locations import why
+from ..files.names import to_text
+from .limits import is_image_name
+from .source import File, Source
+
+
+class Folder(Source):
+    latency = 0.0
+    prunes = True
+
+    def _files(self, unwanted: re.Pattern[str], unlisted: dict[str, str]) -> Iterator[File]:
+        return _walk(self.location.url, unwanted, unlisted)
+
+    def _read_ahead(self, sizes: Sequence[int]) -> tuple[int, int]:
+        # Handing over between threads costs as much as reading a small local file.
+        return 2, 8 if max(sizes, default=0) < 2**20 else 1
+
+
+def _walk(root: str, unwanted: re.Pattern[str], unlisted: dict[str, str]) -> Iterator[File]:
+    """Each folder once: under its own name if it has one here, else by the first link to it."""
+    visited = {_identity(parent) for parent in Path(root).resolve().parents}
+    folders = [""]
+    links: list[str] = []
+    while folders or links:
+        if not folders:
+            links.sort(reverse=True)
+        prefix = folders.pop() if folders else links.pop()
+        try:
+            if (identity := _identity(Path(root, prefix))) in visited:
+                continue
+            visited.add(identity)
+            with os.scandir(Path(root, prefix)) as entries:
+                for entry in entries:
+                    path = prefix + entry.name
+                    if entry.name[0] == ".":
+                        continue
+                    if entry.is_symlink() and (fault := _broken(entry)):
+                        if is_image_name(path):
+                            yield to_text(path), None, None, None
+                        elif fault.errno != errno.ELOOP and not unwanted.search(to_text(path)):
+                            unlisted[to_text(path)] = why(fault)  # Perhaps an absent mount.
+                    elif entry.is_dir():
+                        if not unwanted.search(to_text(path)):
+                            (links if entry.is_symlink() else folders).append(path + "/")
+                    elif is_image_name(path):
+                        try:
+                            status = entry.stat()
+                        except OSError:  # Reading it will tell why.
+                            yield to_text(path), None, None, None
+                        else:
+                            if stat.S_ISREG(status.st_mode):
+                                yield to_text(path), status.st_size, status.st_mtime_ns, None
+        except OSError as error:
+            if not prefix:
+                raise
+            unlisted[to_text(prefix[:-1])] = why(error)
+
+
+def _identity(folder: Path) -> object:
+    status = folder.stat()
+    return (status.st_dev, status.st_ino) if status.st_ino else folder.resolve()
+
+
+def _broken(link: os.DirEntry[str]) -> OSError | None:
+    try:
+        link.stat()
+    except OSError as error:
+        return error
+    return None

@@ -1,0 +1,75 @@
+"""One recipe's values in one snapshot, as they are stored."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+
+from ..errors import CbirError
+from ..files.columns import flags
+from ..kernels.arrays import Array
+from ..recipes.model import SET_DISTANCES
+from ..store.manifest import StoredFeature, StoredRecipe
+from ..store.snapshot import Snapshot
+
+
+class RawValues:
+    """A row is an image's groups side by side, each as `tiles x values`, flattened."""
+
+    def __init__(self, snapshot: Snapshot, recipe: StoredRecipe) -> None:
+        if not snapshot.has(recipe):
+            raise CbirError(
+                f"No image has the features of {recipe.name}. See `cbir info --skipped`."
+            )
+        self.snapshot, self.recipe = snapshot, recipe
+        self._features = snapshot.manifest.features
+        shapes = [[self._features[key].shape for key in group] for group in recipe.features]
+        together = [list(chain(*shapes))] if recipe.recipe.distance in SET_DISTANCES else shapes
+        if any(len({tiles for tiles, _ in group}) > 1 for group in together):
+            raise CbirError(
+                f"In {recipe.name}, descriptors that go together give unequal numbers of tiles or "
+                "regions. Give them the same `regions` and `clusters`."
+            )
+        self.shapes = [(group[0][0], sum(values for _, values in group)) for group in shapes]
+        self.width = sum(tiles * values for tiles, values in self.shapes)
+
+    def covered(self) -> Array:
+        """Which images have every feature of the recipe."""
+        covered = np.ones(self.snapshot.manifest.images, bool)
+        for column in self.snapshot.columns(*self.recipe.fingerprints).columns:
+            if column.null_count:
+                covered &= flags(column.is_valid())
+        return covered
+
+    def read(self, rows: Array) -> Array:
+        """The rows of these images, with NaN where an image lacks a feature."""
+        result = np.full((len(rows), self.width), np.nan, np.float32)
+        for key, block in self._by_feature(result):
+            for positions, values in self.snapshot.values(key, rows):
+                block[positions] = values
+        return result
+
+    def layout(self) -> list[tuple[str, StoredFeature, Array]]:
+        """Each feature with a label, and with the `tiles x values` places that it takes in a row.
+
+        The label is its descriptor's name, numbered where the recipe uses that more than once.
+        """
+        names = [self._features[key].descriptor for key in self.recipe.fingerprints]
+        labels = [
+            f"{name}#{names[: place + 1].count(name)}" if names.count(name) > 1 else name
+            for place, name in enumerate(names)
+        ]
+        places = zip(labels, self._by_feature(np.arange(self.width)[None]), strict=True)
+        return [(label, self._features[key], block[0]) for label, (key, block) in places]
+
+    def _by_feature(self, rows: Array) -> Iterator[tuple[str, Array]]:
+        """Each feature's fingerprint, with its `images x tiles x values` within the rows."""
+        for keys, group in zip(self.recipe.features, split_groups(rows, self.shapes), strict=True):
+            widths = np.cumsum([self._features[key].shape[1] for key in keys])
+            yield from zip(keys, np.split(group, widths[:-1], axis=2), strict=True)
+
+
+def split_groups(rows: Array, shapes: Sequence[tuple[int, int]]) -> list[Array]:
+    """Each group's `images x tiles x values` within rows of raw values, without a copy."""
+    blocks = np.split(rows, np.cumsum([tiles * values for tiles, values in shapes])[:-1], axis=1)
+    return [block.reshape(len(rows), *shape) for block, shape in zip(blocks, shapes, strict=True)]

@@ -1,0 +1,132 @@
+"""From raw values to the rows that a distance compares, by statistics of a whole collection."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..kernels.arrays import Array
+from ..kernels.panels import PRODUCTS, pack, pair_table
+from ..neighbors.distance import Distance, Shapes
+from ..neighbors.registry import DISTANCES
+from ..neighbors.tilewise import unit
+from ..recipes.model import LARGEST_VALUE, Recipe
+from .projection import principal_axes
+from .raw import split_groups
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    recipe: Recipe
+    shapes: Shapes
+    mean: Array
+    """Subtracted from a row of raw values, after powers and normalizing."""
+    scale: Array
+    """What it is then multiplied by."""
+    axes: Array | None = None
+    """The projection, if there is one: `values x dimensions`."""
+
+    @cached_property
+    def distance(self) -> Distance:
+        build = DISTANCES[self.recipe.distance]
+        if self.recipe.projection:
+            return build([(1, len(self.mean) if self.axes is None else self.axes.shape[1])], [1])
+        return build(self.shapes, [group.weight for group in self.recipe.groups])
+
+    def rows(self, raw: Array) -> Array:
+        """The view's rows for these raw values. Equal values give equal rows, bit for bit."""
+        return self.distance.arrange(self._groups(self.scaled(raw)))
+
+    def explain(self, pair: Array) -> Array:
+        """Each raw value's share in the distance between two rows of raw values."""
+        scaled = self.scaled(pair)
+        groups = self._groups(scaled)
+        shares = self.distance.explain(groups)
+        if self.axes is None:
+            return shares
+        # A row is linear in the scaled values, but for one factor where rows are normalized. So
+        # each component's share goes to the values as they add to its difference.
+        lengths = np.linalg.norm(groups[0][:, 0], axis=1)
+        factors = np.linalg.norm(self.distance.arrange(groups), axis=1)
+        ours, theirs = scaled * (factors / np.where(lengths > 0, lengths, 1))[:, None]
+        difference = ours.astype(np.float64) - theirs
+        components = difference @ self.axes
+        return np.asarray(difference * (self.axes @ (shares / np.where(components, components, 1))))
+
+    def _groups(self, scaled: Array) -> list[Array]:
+        """What the distance is given: the recipe's groups, or their projection as one group."""
+        if not self.recipe.projection:
+            return split_groups(scaled, self.shapes)
+        if self.axes is not None:
+            products = pair_table(
+                scaled, self._packed_axes, np.array([0, len(self.axes)]), PRODUCTS
+            )
+            scaled = products[:, : self.axes.shape[1]]
+        return [scaled[:, None]]
+
+    def scaled(self, raw: Array) -> Array:
+        values = _reshaped(self.recipe, self.shapes, raw)
+        values -= self.mean.astype(np.float32)
+        # An outside image's moments can lie 1e30 deviations away, whose square would overflow.
+        with np.errstate(over="ignore"):
+            values *= self.scale.astype(np.float32)
+        return np.clip(values, -LARGEST_VALUE, LARGEST_VALUE, out=values)
+
+    @cached_property
+    def _packed_axes(self) -> Array:
+        assert self.axes is not None
+        return pack(self.axes.T)
+
+
+def fit(
+    recipe: Recipe, shapes: Shapes, blocks: Iterable[Array], sample: Callable[[], Array]
+) -> Scaling:
+    """Statistics from all `blocks` of raw values, and a projection from a `sample` of them."""
+    width = sum(tiles * values for tiles, values in shapes)
+    mean, scale = np.zeros((1, width)), np.ones((1, width))
+    if recipe.projection or any(group.standardize or group.balance for group in recipe.groups):
+        statistics = _moments(_reshaped(recipe, shapes, block) for block in blocks)
+        parts = (split_groups(values[None], shapes) for values in (*statistics, mean[0], scale[0]))
+        for group, means, variances, center, factor in zip(recipe.groups, *parts, strict=True):
+            # Tiles are pooled, so that any tile can be compared with any other.
+            variance = variances[0].mean(axis=0) + (means[0] - means[0, 0]).var(axis=0)
+            if group.standardize:
+                factor[:] = np.where(variance > 1e-70, np.maximum(variance, 1e-70) ** -0.5, 0)
+            if group.balance:
+                factor /= np.sqrt(variance @ factor[0, 0] ** 2) or 1
+            if recipe.projection:
+                center[:] = means
+                factor *= np.sqrt(group.weight / means.shape[1])
+            elif group.standardize or group.balance:
+                center[:] = means.mean(axis=1)
+    scaling = Scaling(recipe, shapes, mean[0], scale[0])
+    if recipe.projection:
+        return replace(scaling, axes=principal_axes(scaling.scaled(sample()), recipe.projection))
+    return scaling
+
+
+def _reshaped(recipe: Recipe, shapes: Shapes, raw: Array) -> Array:
+    """A copy with the steps that need no statistics."""
+    values = np.array(raw, np.float32)
+    for group, block in zip(recipe.groups, split_groups(values, shapes), strict=True):
+        if group.power != 1:
+            np.copysign(np.abs(block) ** np.float32(group.power), block, out=block)
+        if group.normalize:
+            block[:] = unit(block)
+    return values
+
+
+def _moments(blocks: Iterable[Array]) -> Sequence[Array]:
+    """Each column's mean and variance. That of a constant column is exactly 0."""
+    count, origin, sums, squares = 0, None, np.zeros(1), np.zeros(1)
+    for block in blocks:
+        origin = block[0].astype(np.float64) if origin is None else origin
+        offsets = block - origin
+        count += len(block)
+        sums, squares = (
+            sums + offsets.sum(axis=0),
+            squares + np.einsum("ij,ij->j", offsets, offsets),
+        )
+    assert origin is not None
+    return origin + sums / count, np.maximum(squares / count - (sums / count) ** 2, 0)

@@ -1,0 +1,146 @@
+"""The commands that search a store: query, duplicates and serve."""
+
+import os
+import sys
+from itertools import groupby
+from typing import Any
+
+import click
+
+import cbir_tasks
+
+from . import options
+from .options import all_of, command, flag, one_of
+from .output import Console, print_results, print_table, say, tell
+
+
+@command()
+@options.store
+@click.argument("images", nargs=-1, metavar="[IMAGE]...")
+@one_of(cbir_tasks.Store.query, "k", default=None, show_default="10, or all within --max-distance")
+@all_of(cbir_tasks.Store.query, but=["images", "k"])
+@options.together(options.snapshot, options.as_json, options.as_csv)
+@flag("--print0", "-0", "print0", help="Print only full paths, each ended by NUL, for xargs -0.")
+@click.option("--sheet", metavar="FILE", help="Also save thumbnails, as .html, .png or .jpg.")
+def query(
+    store: str,
+    images: tuple[str, ...],
+    vector: str | None,
+    k: int | None,
+    snapshot: int | None,
+    as_json: bool,
+    as_csv: bool,
+    print0: bool,
+    sheet: str | None,
+    **settings: Any,
+) -> None:
+    """Find the nearest images, exactly.
+
+    An IMAGE is a file, a URL, a folder of images, or - for standard input.
+    Several are answered in one scan.
+
+    \b
+    Examples:
+      cbir query photos.cbir cat.jpg -k 20 --sheet cats.html
+      cbir query photos.cbir --id 2026/owl.jpg --folder 2025 --where 'width >= 2000'
+      cbir query photos.cbir a.jpg b.jpg --combine --unlike c.jpg -0 | xargs -0 ls -l
+    """
+    if print0 and (as_json or as_csv):
+        raise click.UsageError("Choose one of --print0, --json and --csv.")
+    if vector:
+        from cbir_tasks.files.tables import load_array
+
+        settings["vector"] = load_array(vector)
+    current = cbir_tasks.open_store(store, snapshot, monitor=Console())
+    if k is not None or settings["max_distance"] is not None:
+        settings["k"] = max(len(current), 1) if k is None else k
+    examples = [sys.stdin.buffer if image == "-" else image for image in images]
+    results = current.query(examples, **settings)
+    if sheet:
+        current.show(results).save(sheet)
+    if print0:
+        _print_paths(results, current.source)
+    elif not print_results(results, as_json, as_csv):
+        _print_queries(results.to_pylist())
+
+
+def _print_paths(results: Any, source: str | None) -> None:
+    from cbir_tasks.files.names import to_name
+
+    root = source if source is None or "://" not in source else source.partition("?")[0]
+    for path in dict.fromkeys(results["path"].to_pylist()):
+        sys.stdout.buffer.write(os.fsencode(f"{root}/{to_name(path)}" if root else path) + b"\0")
+
+
+def _print_queries(rows: list[dict[str, Any]]) -> None:
+    if not rows:
+        tell("No image matches.")
+    starts = [number for number, row in enumerate(rows) if row["rank"] == 1]
+    for start, stop in zip(starts, [*starts[1:], len(rows)], strict=False):
+        found = rows[start:stop]
+        say(f"Query: {found[0]['query']}")
+        carried = [name for name in found[0] if name not in ("query", "path", "explanation")]
+        print_table(found, [*carried, "path"])
+        for row in found if "explanation" in found[0] else ():
+            say()
+            say(f"Rank {row['rank']}, {row['path']}:")
+            lines = []
+            for name, group in groupby(row["explanation"], lambda part: part["descriptor"]):
+                shares = [part["share"] for part in group]
+                tiles = " ".join(f"{share:.4f}" for share in shares) if len(shares) > 1 else ""
+                lines.append({"descriptor": name, "share": sum(shares), "by tile": tiles})
+            print_table(lines)
+        if stop < len(rows):
+            say()
+
+
+@command()
+@options.together(options.store, all_of(cbir_tasks.Store.duplicates))
+@click.option("--out", metavar="FILE.html", help="Also save thumbnails of the groups.")
+@options.together(options.snapshot, options.as_json, options.as_csv)
+def duplicates(
+    store: str, out: str | None, snapshot: int | None, as_json: bool, as_csv: bool, **settings: Any
+) -> None:
+    """List groups of exact and near copies. Nothing is deleted.
+
+    Near copies are resized, recompressed or lightly cropped. Each group starts with its largest
+    picture.
+
+    \b
+    Example:
+      cbir duplicates photos.cbir --out copies.html
+    """
+    current = cbir_tasks.open_store(store, snapshot, monitor=Console())
+    groups = current.duplicates(**settings)
+    if out:
+        current.show(groups).save(out)
+    if not print_results(groups, as_json, as_csv):
+        print_table(groups.to_pylist(), ["group", "kind", "distance", "path"])
+        tell(f"{len(groups['group'].unique()):,} groups, {len(groups):,} images.")
+
+
+@command()
+@options.store
+@click.option(
+    "--host", default="127.0.0.1", show_default=True, help="Any but loopback needs a token."
+)
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+@click.option(
+    "--token", envvar="CBIR_TOKEN", show_envvar=True, help="A secret that every request must carry."
+)
+def serve(store: str, host: str, port: int, token: str | None) -> None:
+    """Serve a search page and a JSON API.
+
+    New snapshots are taken up without a restart.
+
+    \b
+    Examples:
+      cbir serve photos.cbir
+      CBIR_TOKEN=$(openssl rand -hex 16) cbir serve photos.cbir --host 0.0.0.0
+    """
+    from cbir_tasks.web.server import serve
+
+    serve(cbir_tasks.open_store(store), host, port, token, tell)
+
+
+COMMANDS = [query, duplicates, serve]

@@ -1,0 +1,207 @@
+"""The commands that describe, fill and keep a store."""
+
+from typing import Any
+
+import click
+
+import cbir_tasks
+from cbir_tasks.errors import CbirError
+
+from . import options
+from .options import all_of, command, flag, one_of
+from .output import print_json, print_results, print_table, say, size, tell
+
+
+@command()
+@options.store
+@flag("--skipped", help="List the files that were skipped, with the reasons.")
+@options.together(options.snapshot, options.as_json)
+def info(store: str, skipped: bool, snapshot: int | None, as_json: bool) -> None:
+    """Describe a store and list its snapshots.
+
+    \b
+    Example:
+      cbir info photos.cbir --skipped
+    """
+    current = cbir_tasks.open_store(store, snapshot)
+    if skipped:
+        if not print_results(table := current.skipped(), as_json, False):
+            print_table(table.to_pylist()) if len(table) else tell("No file was skipped.")
+        return
+    about = current.info()
+    if as_json:
+        print_json(about)
+        return
+    say(f"Snapshot  {about['snapshot']}")
+    say(f"Source    {about['source'] or 'none: imported vectors'}")
+    say(f"Images    {about['images']:,}, and {about['skipped']:,} skipped")
+    say(f"Recipes   {', '.join(about['recipes'])}")
+    say(f"Columns   {', '.join(about['columns'])}")
+    say(f"Features  {size(about['feature_bytes'])} in {about['segments']:,} segments")
+    say()
+    print_table(
+        [
+            event | {"created": f"{event['created'][:19]}Z", "pinned": "pinned" * event["pinned"]}
+            for event in about["snapshots"]
+        ]
+    )
+
+
+@command("import")
+@click.argument("vectors", metavar="VECTORS.npy")
+@options.together(options.store, one_of(cbir_tasks.import_vectors, "recipe", metavar="NAME"))
+@all_of(cbir_tasks.import_vectors, but=["vectors", "store", "recipe"])
+@options.as_json
+def import_vectors(as_json: bool, **settings: Any) -> None:
+    """Store your own vectors, to query and evaluate them.
+
+    It makes a new store, or joins an indexed one by path.
+
+    \b
+    Example:
+      cbir import clip.npy photos.cbir --table paths.csv --recipe clip --metric cosine
+    """
+    summary = cbir_tasks.import_vectors(**settings)
+    _report(summary, as_json, f"has {summary['imported']:,} vectors as {settings['recipe']}")
+
+
+@command()
+@options.store
+@click.argument("table", required=False)
+@all_of(cbir_tasks.annotate, but=["store", "table"])
+@options.as_json
+def annotate(store: str, table: str | None, drop: tuple[str, ...], as_json: bool) -> None:
+    """Attach your own columns to images, to filter on them.
+
+    TABLE is CSV, TSV or Parquet with a `path` column. Re-indexing keeps the columns.
+
+    \b
+    Example:
+      cbir annotate photos.cbir ratings.csv
+      cbir query photos.cbir cat.jpg --where 'stars >= 4'
+    """
+    summary = cbir_tasks.annotate(store, table, drop=drop)
+    columns = ", ".join(f"{name} ({kind})" for name, kind in summary["columns"].items())
+    _report(
+        summary, as_json, f"annotates {summary['matched']:,} images. Columns: {columns or 'none'}"
+    )
+
+
+def _report(summary: dict[str, Any], as_json: bool, outcome: str) -> None:
+    if summary["unmatched"]:
+        examples = ", ".join(map(repr, summary["unmatched_examples"]))
+        tell(f"{summary['unmatched']:,} rows name no image of the store, such as {examples}.")
+    print_json(summary) if as_json else say(f"Snapshot {summary['snapshot']} {outcome}.")
+
+
+@command()
+@options.store
+@click.argument("target", metavar="FILE.parquet|FILE.zarr")
+@all_of(cbir_tasks.Store.export, but=["target"])
+@options.together(options.snapshot, options.as_json)
+def export(store: str, target: str, snapshot: int | None, as_json: bool, **settings: Any) -> None:
+    """Write a snapshot as one flat Parquet or Zarr data set.
+
+    \b
+    Example:
+      cbir export photos.cbir photos.parquet --recipe standard --scaled
+    """
+    current = cbir_tasks.open_store(store, snapshot)
+    current.export(target, **settings)
+    summary = {"snapshot": current.snapshot, "images": len(current)}
+    print_json(summary) if as_json else say(
+        f"Wrote {len(current):,} images of snapshot {current.snapshot}."
+    )
+
+
+@command()
+@options.store
+@all_of(cbir_tasks.verify, but=["store"])
+@options.as_json
+def verify(store: str, repair: bool, as_json: bool) -> None:
+    """Check the size and checksum of every file of a store.
+
+    \b
+    Example:
+      cbir verify s3://indexes/photos
+    """
+    result = cbir_tasks.verify(store, repair=repair)
+    if as_json:
+        print_json(result)
+    else:
+        say(
+            f"Checked {result['files']:,} files, {size(result['bytes'])}: "
+            f"{len(result['damaged'])} damaged."
+        )
+        print_table([row | {"snapshots": str(row["snapshots"])} for row in result["damaged"]])
+    if any(result["snapshot"] in row["snapshots"] for row in result["damaged"]):
+        raise CbirError(
+            "The latest snapshot is damaged. Run `cbir verify --repair` and then `cbir index`, "
+            "or `cbir restore` a sound snapshot."
+        )
+    if repair:
+        tell(f"Snapshot {result['snapshot']} is sound. Run `cbir index` to fill any gaps.")
+    elif result["damaged"]:
+        raise CbirError(
+            "Only earlier snapshots are damaged. `cbir compact --keep-days 0` drops them."
+        )
+
+
+@command()
+@options.store
+@all_of(cbir_tasks.compact, but=["store", "tolerate"])
+@options.as_json
+def compact(store: str, keep_days: float, as_json: bool) -> None:
+    """Merge small segments and expire old snapshots.
+
+    It is safe beside queries and index runs. Pinned snapshots stay.
+
+    \b
+    Example:
+      cbir compact photos.cbir --keep-days 7
+    """
+    done = cbir_tasks.compact(store, keep_days=keep_days)
+    if as_json:
+        print_json(done)
+    else:
+        say(
+            f"Merged {done['merged_segments']:,} segments, expired {done['expired_snapshots']:,} "
+            f"snapshots and freed {size(done['freed_bytes'])}."
+        )
+
+
+@command()
+@options.store
+@click.argument("snapshot", type=int)
+@options.as_json
+def restore(store: str, snapshot: int, as_json: bool) -> None:
+    """Bring back an earlier SNAPSHOT, as a new one.
+
+    \b
+    Example:
+      cbir restore photos.cbir 41
+    """
+    number = cbir_tasks.restore(store, snapshot)
+    print_json({"snapshot": number}) if as_json else say(
+        f"Snapshot {number} is a copy of {snapshot}."
+    )
+
+
+@command()
+@options.store
+@click.argument("snapshot", type=int, required=False)
+@flag("--remove", help="Let it expire after all.")
+@options.as_json
+def pin(store: str, snapshot: int | None, remove: bool, as_json: bool) -> None:
+    """Keep a SNAPSHOT, by default the latest, from ever expiring.
+
+    \b
+    Example:
+      cbir pin photos.cbir 12
+    """
+    number = cbir_tasks.pin(store, snapshot, pinned=not remove)
+    summary = {"snapshot": number, "pinned": not remove}
+    print_json(summary) if as_json else say(f"Snapshot {number} is {'not ' * remove}pinned.")
+
+
+COMMANDS = [info, import_vectors, annotate, export, verify, compact, restore, pin]

@@ -1,0 +1,34 @@
+"""How the commands that start a job print its outcome."""
+
+import shlex
+from typing import Any
+
+from .output import print_table, say
+
+_COUNTS = ("added", "changed", "moved", "unchanged", "stale", "skipped", "removed")
+
+
+def print_index(summary: dict[str, Any], store: str) -> None:
+    from cbir_tasks.files.locations import redact
+
+    counts = ", ".join(f"{summary[name]:,} {name}" for name in _COUNTS if summary[name])
+    say(
+        f"Snapshot {summary['snapshot']} has {summary['images']:,} images: {counts or 'no change'}."
+    )
+    if summary["skipped"]:
+        say(f"See why: cbir info {shlex.quote(redact(store))} --skipped")
+
+
+def print_plan(plan: dict[str, Any]) -> None:
+    say(f"Listed {plan['listed']:,} files. Nothing was changed.")
+    say(f"To read: {plan['to_read']:,}, of them {plan['new_paths']:,} at new paths")
+    for path in plan["read_examples"]:
+        say(f"  {path}")
+    say(f"Gone: {plan['vanished_paths']:,}, of which {plan['surely_removed']:,} cannot have moved")
+    for path in plan["vanished_examples"]:
+        say(f"  {path}")
+    say(f"New descriptors: {', '.join(plan['new_descriptors']) or 'none'}")
+
+
+def print_evaluation(rows: list[dict[str, Any]]) -> None:
+    print_table(rows, [name for name in rows[0] if name not in ("classes", "class_mean", "ci95")])

@@ -1,0 +1,169 @@
+import csv
+import io
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import pytrec_eval
+from markdown_it import MarkdownIt
+from PIL import Image
+
+from cbir_tasks.errors import CbirError
+from cbir_tasks.evaluation.measures import parse_measures, score_block
+from cbir_tasks.evaluation.relevance import build_relevance
+from cbir_tasks.evaluation.results import Evaluation, RecipeResult
+from cbir_tasks.files.columns import take
+from cbir_tasks.reports import trec
+from cbir_tasks.reports.confusion import confusion
+from cbir_tasks.reports.evaluation import markdown_summary, write_report
+from cbir_tasks.reports.tables import to_csv, to_latex, to_markdown
+from tests.conftest import program
+from tests.support.rankings import evaluate, images, rank
+
+LABELS = ["#1 a|b_c_*d*", '<img src=x onerror="alert(1)">', "=1+1", "a%20b", "a b", "é\u00a0" * 60]
+
+
+def jpeg(*_):
+    file = io.BytesIO()
+    Image.new("RGB", (16, 12), "teal").save(file, "JPEG")
+    return file.getvalue()
+
+
+@pytest.fixture(scope="module")
+def vectors():
+    return np.arange(30)[:, None] // 5 + np.random.default_rng(0).normal(size=(30, 2))
+
+
+@pytest.fixture(scope="module")
+def evaluation(vectors):
+    gallery = images([f"{label}/{i}.jpg" for label in LABELS for i in range(5)])
+    recipes = {"<b>mine</b> 1": vectors, "reversed": vectors[::-1, :1]}
+    return evaluate(build_relevance("folder", gallery, sample=29), gallery, recipes)
+
+
+def test_the_files_agree(evaluation, tmp_path):
+    asked = []
+    page = write_report(evaluation, tmp_path / "new", lambda *key: asked.append(key) or jpeg())
+    assert len(asked) == len({path for path, _ in asked})
+    out, summary = page.parent, evaluation.summary()
+    assert json.loads((out / "summary.json").read_bytes()) == summary
+    record = json.loads((out / "evaluation.json").read_bytes())
+    assert (record["snapshot"], record["comparisons"]) == (3, evaluation.comparisons())
+    assert pq.read_table(out / "per_query.parquet") == evaluation.per_query()
+    rows = csv.DictReader((out / "summary.csv").read_text("utf-8").splitlines())
+    assert [float(row["mAP"]) for row in rows] == [row["mAP"] for row in summary]
+    for name in ("summary.md", "summary.tex", "report.html"):
+        assert f"{summary[0]['mAP']:.4f}" in (out / name).read_text("utf-8")
+    assert "seed 0" in markdown_summary(evaluation)
+
+
+def test_the_page_in_a_browser(evaluation, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    executable = program("chromium", "chromium-browser")
+    file = write_report(evaluation, tmp_path, jpeg)
+    quiet = ["background-networking", "component-update", "sync", "quic"]
+    with sync_playwright() as playwright:
+        flags = [*(f"--disable-{name}" for name in quiet), "--no-first-run"]
+        browser = playwright.chromium.launch(executable_path=executable, args=flags)
+        page = browser.new_page(viewport={"width": 375, "height": 700})
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(file.as_uri())
+        assert [url for url in requests if not url.startswith("data:")] == [file.as_uri()]
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth == 16)")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        assert all(label in page.text_content("main") for label in [*LABELS, "<b>mine</b> 1"])
+        assert page.locator("polyline").count() == 4
+        for row in page.locator(".pictures").all():
+            query, *found = row.locator("figcaption").all_text_contents()
+            marks = [text[-1] for text in row.locator("b").all_text_contents()[1:]]
+            assert marks == ["✓" if label == query else "✗" for label in found]
+        browser.close()
+
+
+@pytest.mark.parametrize("names", [None, ["P@1"], ["ANMRR"]])
+@pytest.mark.parametrize("truth", ["path,label\na,x\nb,x\n", "a 0 b 2\n"])
+def test_a_tiny_evaluation_with_its_source_offline(tmp_path, truth, names):
+    (tmp_path / "truth").write_text(truth)
+    gallery = images(["a", "b", "c"])
+    relevance = build_relevance(tmp_path / "truth", gallery)
+    evaluation = evaluate(relevance, gallery, {"r": np.array([[0], [9], [4]])}, names)
+    page = write_report(evaluation, tmp_path, lambda *_: None).read_text("utf-8")
+    assert '<span class="absent">a</span>' in page
+
+
+def test_an_unwritable_folder_is_named(evaluation, tmp_path):
+    (tmp_path / "taken").touch()
+    with pytest.raises(CbirError, match="Cannot write the report"):
+        write_report(evaluation, tmp_path / "taken", jpeg)
+
+
+def test_the_page_stays_small_with_many_classes(tmp_path):
+    count = 20_000
+    gallery = images([f"{i // 2:05}/{i}" for i in range(count)])
+    relevance, measures = build_relevance("folder", gallery), parse_measures()
+    random = np.random.default_rng(0)
+    hits = np.arange(count + 1), random.integers(1, 50, count, np.int32), np.ones(count, np.float32)
+    scores = score_block(measures, relevance, 0, count, *hits, True)
+    result = RecipeResult("r", {}, [scores], random.integers(0, count, (count, 10), np.int32))
+    page = write_report(Evaluation(relevance, gallery, gallery, measures, [result]), tmp_path, jpeg)
+    assert page.stat().st_size < 200_000
+    assert "9,970 more" in page.read_text("utf-8")
+
+
+def test_a_result_with_any_shared_label_is_no_confusion(tmp_path):
+    (tmp_path / "t.csv").write_text("path,label,split\nq,a,query\nr,a,\nr,b,\ns,b,\nt,b,\n")
+    relevance = build_relevance(tmp_path / "t.csv", images(list("qrstu")))
+    pairs = confusion(relevance, np.array([[1, 2, 3, 4, -1]]))
+    assert list(zip(pairs.asked, pairs.found, pairs.shares, strict=True)) == [
+        (0, 1, 0.5),
+        (0, 0, 0.25),
+    ]
+
+
+@pytest.mark.parametrize("block", [1, 30])
+def test_trec_files_give_the_same_scores(evaluation, vectors, tmp_path, monkeypatch, block):
+    monkeypatch.setattr(trec, "_LINES_AT_ONCE", 50)
+    relevance, gallery = evaluation.relevance, evaluation.gallery
+    nearest = np.pad(rank(relevance, vectors), [(0, 0), (0, 1)], constant_values=-1)
+    run = b"".join(
+        trec.trec_lines(
+            "my run",
+            take(gallery.paths, relevance.queries[start : start + block]),
+            gallery.paths,
+            nearest[start : start + block],
+        )
+        for start in range(0, len(nearest), block)
+    )
+    trec.write_qrels(relevance, gallery, gallery, tmp_path / "qrels.txt")
+    qrels = pytrec_eval.parse_qrel((tmp_path / "qrels.txt").read_text("utf-8").splitlines())
+    scores = pytrec_eval.RelevanceEvaluator(qrels, {"map"}).evaluate(
+        pytrec_eval.parse_run(run.decode().splitlines())
+    )
+    again = evaluate(build_relevance(tmp_path / "qrels.txt", gallery), gallery, {"r": vectors})
+    assert len(scores) == again[0]["queries"] == 29
+    for mean in (np.mean([row["map"] for row in scores.values()]), again[0]["mAP"]):
+        assert mean == pytest.approx(evaluation[0]["mAP"])
+
+
+def test_csv_holds_no_formulas():
+    table = pa.table({"=a": ["=1+1", " @x", "-a", 'a,"b"\n', None], "n": [-1.5, 0, 1, 2, 3]})
+    names, values = zip(*csv.reader(io.StringIO(to_csv(table))), strict=True)
+    assert names == ("'=a", "'=1+1", "' @x", "'-a", 'a,"b"\n', "")
+    assert values[1] == "-1.5"
+
+
+def test_markdown_shows_text_as_it_is():
+    texts = [*LABELS[:-1], "[a](b) `c` ~~d~~ &amp; \\|"]
+    tokens = MarkdownIt().enable("table").parse(to_markdown(pa.table({"x": texts})))
+    cells = [[(c.type, c.content) for c in token.children] for token in tokens if token.children]
+    assert cells[1:] == [[("text", text)] for text in texts]
+
+
+def test_latex_shows_text_as_it_is():
+    lines = to_latex(pa.table({"a_b": ["[\\x{1}] 5% &\n--"], "n": [0.5]})).splitlines()
+    assert lines[:3] == [r"\begin{tabular}{lr}", r"\toprule", r"a\_b & n \\"]
+    assert lines[4] == r"{[}\textbackslash{}x\{1\}{]} 5\% \& -{}- & 0.5000 \\"

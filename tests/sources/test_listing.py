@@ -1,0 +1,141 @@
+"""Which files a listing finds, and what it says of those it cannot see."""
+
+import errno
+import os
+import unicodedata
+
+import fsspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cbir_tasks import CbirError
+from cbir_tasks.files.locations import Location
+from cbir_tasks.files.names import to_name, to_text
+from cbir_tasks.sources.kinds import open_source
+
+
+def make(root, *paths):
+    for path in paths:
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_bytes(b"123")
+
+
+def listed(root, **patterns):
+    return open_source(Location.of(root)).list(**patterns).files["path"].to_pylist()
+
+
+@pytest.fixture(params=["disk", "memory"])
+def place(request, tmp_path):
+    """A function that makes a source of these paths."""
+    url = str(tmp_path) if request.param == "disk" else f"memory://{tmp_path.name}"
+    fs, root = fsspec.core.url_to_fs(url)
+
+    def source(*paths):
+        for path in paths:
+            fs.makedirs(f"{root}/{path}".rpartition("/")[0], exist_ok=True)
+            fs.pipe_file(f"{root}/{path}", b"123")
+        return url
+
+    yield source
+    fs.rm(root, recursive=True)
+
+
+def test_images_are_found_by_suffix_and_sorted(place):
+    source = place("b/z.JPG", "b.png", "a b/[1].heic", "notes.txt", "dir.jpg/x.webp", "jpg")
+    assert listed(source) == ["a b/[1].heic", "b.png", "b/z.JPG", "dir.jpg/x.webp"]
+
+
+def test_hidden_files_and_the_litter_of_nas_boxes_are_passed_over(place):
+    folders = ".git", "@eaDir", "#recycle", "$RECYCLE.BIN", "a/@Recycle", "a/#snapshot", "__MACOSX"
+    source = place("a/1.jpg", "a/._1.jpg", "@home/2.jpg", *(f"{f}/x/1.jpg" for f in folders))
+    assert listed(source) == ["@home/2.jpg", "a/1.jpg"]
+
+
+def test_a_source_may_lie_in_a_hidden_folder(tmp_path):
+    make(tmp_path, ".cache/a.jpg")
+    assert listed(tmp_path / ".cache") == ["a.jpg"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "matched"),
+    [
+        ("*.PNG", {"a/b/2.png"}),
+        ("b", {"a/b/2.png", "b/3.jpg"}),
+        ("/b", {"b/3.jpg"}),
+        ("./b/", {"b/3.jpg"}),
+        ("a/*.jpg", {"a/1.jpg"}),
+        ("a/**/*.*g", {"a/1.jpg", "a/b/2.png"}),
+        ("[12].*", {"a/1.jpg", "a/b/2.png"}),
+        ("[!12].jpg", {"b/3.jpg", "[2019-2020] é/4.jpg"}),
+        ("[2019-2020] é", {"[2019-2020] é/4.jpg"}),
+        (unicodedata.normalize("NFD", "*é"), {"[2019-2020] é/4.jpg"}),
+        ("(+\\", set()),
+        ("\udce9", set()),
+    ],
+)
+def test_patterns(place, pattern, matched):
+    paths = {"a/1.jpg", "a/b/2.png", "b/3.jpg", "[2019-2020] é/4.jpg"}
+    source = place(*paths)
+    assert set(listed(source, include=[pattern])) == matched
+    assert set(listed(source, exclude=[pattern])) == paths - matched
+
+
+def test_links_are_followed_without_looping_or_listing_a_folder_twice(tmp_path):
+    make(tmp_path, "photos/z/1.jpg", "elsewhere/2.jpg", "beside.jpg")
+    links = {
+        "alias": "z",
+        "z/up": "..",
+        "z/above": "../..",
+        "self": "self",
+        "out": "../elsewhere",
+        "out2": "../elsewhere",
+        "linked.jpg": "z/1.jpg",
+        "../elsewhere/back": "../photos",
+    }
+    for name, target in links.items():
+        (tmp_path / "photos" / name).symlink_to(target)
+    listing = open_source(Location.of(tmp_path / "photos")).list()
+    assert listing.files["path"].to_pylist() == ["linked.jpg", "out/2.jpg", "z/1.jpg"]
+    assert listing.files["size"].to_pylist() == [3, 3, 3]
+    assert listing.unlisted == {}
+
+
+def test_dangling_links_are_reported_and_pipes_left_alone(tmp_path):
+    (tmp_path / "mount").symlink_to("absent")
+    (tmp_path / "gone.jpg").symlink_to("absent")
+    os.mkfifo(tmp_path / "pipe.jpg")
+    listing = open_source(Location.of(tmp_path)).list()
+    assert listing.files.select(["path", "size"]).to_pylist() == [
+        {"path": "gone.jpg", "size": None}
+    ]
+    assert listing.unlisted == {"mount": "no such file or folder"}
+
+
+def test_a_folder_that_fails_is_reported_unless_excluded(tmp_path, monkeypatch):
+    make(tmp_path, "a/1.jpg", "b/2.jpg")
+    scandir = os.scandir
+
+    def failing(folder):
+        if folder.name == "b":
+            raise OSError(errno.ESTALE, "Stale file handle")
+        return scandir(folder)
+
+    monkeypatch.setattr(os, "scandir", failing)
+    listing = open_source(Location.of(tmp_path)).list()
+    assert listing.files["path"].to_pylist() == ["a/1.jpg"]
+    assert listing.unlisted == {"b": "Stale file handle"}
+    assert open_source(Location.of(tmp_path)).list(exclude=["b"]).unlisted == {}
+
+
+@pytest.mark.parametrize("name", ["absent", "file.jpg"])
+def test_a_source_must_be_a_folder(tmp_path, name):
+    make(tmp_path, "file.jpg")
+    with pytest.raises(CbirError, match="not a folder that exists"):
+        listed(tmp_path / name)
+
+
+@given(st.lists(st.sampled_from([b"\\", b"x", b"e9", b"5c", b"\xe9", b"\xc3", b"\xa9", b"\n"])))
+def test_any_name_becomes_valid_text_and_comes_back(pieces):
+    name = os.fsdecode(b"".join(pieces))
+    assert to_name(to_text(name).encode().decode()) == name
