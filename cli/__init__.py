@@ -9,9 +9,10 @@ import click
 
 from cbir_tasks import __version__
 from cbir_tasks.errors import CbirError
+from cbir_tasks.runtime.tuning import tune_own_process
 
 from . import jobs, recipes, searching, stores
-from .tuning import tune_command
+from .tuning import tune_interpreter
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -27,6 +28,7 @@ def cli() -> None:
       cbir serve photos.cbir                search in a browser
       cbir evaluate photos.cbir --out out   measure, with folders as classes
     """
+    tune_own_process()
 
 
 for module in (jobs, recipes, searching, stores):
@@ -36,7 +38,7 @@ for module in (jobs, recipes, searching, stores):
 
 def main() -> None:
     """Run a command, and tell of a fault in a line or two. CBIR_DEBUG=1 shows its traceback."""
-    tune_command()
+    tune_interpreter()
     try:
         status = cli.main(standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:

@@ -5,11 +5,10 @@ import signal
 import sys
 from typing import Any
 
-from cbir_tasks.runtime.tuning import RefusedImport, tune_own_process
+from cbir_tasks.runtime.tuning import RefusedImport
 
 
-def tune_command() -> None:
-    tune_own_process()
+def tune_interpreter() -> None:
     gc.set_threshold(50_000)  # Imports make many objects and no garbage.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     streams: tuple[Any, ...] = sys.stdout, sys.stderr

@@ -1,4 +1,4 @@
-# Prefect, Dask and MinIO on one machine. docs/operating.md has the commands.
+# Prefect, Dask and MinIO on one machine. docs/deploying.md has the commands.
 name: cbir
 
 x-cbir: &cbir

@@ -7,6 +7,7 @@ command line, the flows and the reference all read them from there.
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from ..errors import unknown
@@ -35,6 +36,7 @@ class Option(NamedTuple):
     help: str
 
 
+@cache
 def options_of(function: Callable[..., Any]) -> dict[str, Option]:
     """The function's options by name. Its annotations are read as text, so nothing is imported."""
     section = (inspect.getdoc(function) or "").partition("\nArgs:\n")[2].partition("\n\n")[0]

@@ -28,6 +28,11 @@ class Codes(NamedTuple):
     """`panels x 3 x LANES`: each coded row's squared length, step and error."""
 
     @classmethod
+    def of(cls, rows: Array, center: Array) -> "Codes":
+        panels, terms = _quantize(frozen(rows), frozen(center), 127, LANES)
+        return cls(frozen(center), frozen(panels, np.int8), frozen(terms.transpose(0, 2, 1)))
+
+    @classmethod
     def open(cls, folder: Path) -> "Codes":
         center = frozen(np.load(folder / "center.npy"))
         row_terms = frozen(np.memmap(folder / "row_terms", np.float32, "r")).reshape(-1, 3, LANES)
@@ -40,9 +45,9 @@ def write_codes(blocks: Iterable[Array], center: Array, folder: Path) -> None:
     np.save(folder / "center.npy", center)
     with (folder / "panels").open("wb") as panels, (folder / "row_terms").open("wb") as row_terms:
         for block in blocks:
-            codes, terms = _quantize(frozen(block), frozen(center), 127, LANES)
-            panels.write(codes.astype(np.int8).data)
-            row_terms.write(terms.transpose(0, 2, 1).tobytes())
+            codes = Codes.of(block, center)
+            panels.write(codes.panels.data)
+            row_terms.write(codes.row_terms.data)
 
 
 @summing_kernel

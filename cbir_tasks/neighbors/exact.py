@@ -27,8 +27,8 @@ _FAR = np.float32(np.nan).view(np.int32) | 1  # Beyond every distance and every 
 class ExactIndex(NeighborIndex):
     """Float32 rows in memory or in a mapped file.
 
-    `ties` is each row's place among equally distant ones, and `by_tie` the inverse of that. With a
-    `cache_key`, long searches scan 8-bit codes, which are kept in the cache under that key.
+    `ties` is each row's place among equally distant ones, and `by_tie` the inverse of that. Long
+    searches scan 8-bit codes, which are kept in the cache if there is a `cache_key`.
     """
 
     def __init__(
@@ -47,10 +47,15 @@ class ExactIndex(NeighborIndex):
 
     @cached_property
     def codes(self) -> Codes:
-        def write(folder: Path) -> None:
-            blocks = map(self.take, row_blocks(np.arange(len(self.ties)), self.distance.width))
-            write_codes(blocks, self.matrix[self.by_tie[:1024]].mean(axis=0), folder)
+        def center() -> Array:
+            return np.asarray(self.matrix[self.by_tie[:1024]].mean(axis=0))
 
+        def write(folder: Path) -> None:
+            blocks = row_blocks(np.arange(len(self.ties)), self.distance.width)
+            write_codes(map(self.take, blocks), center(), folder)
+
+        if self._cache_key is None:
+            return Codes.of(self.matrix, center())
         return Codes.open(cached(f"codes-{self._cache_key}", write))
 
     def take(self, rows: Array) -> Array:
@@ -133,7 +138,6 @@ class ExactIndex(NeighborIndex):
 
     def _codes_pay(self, queries: int, k: int, allowed: int) -> bool:
         """They do when they rule out nearly all rows, and the scan is long enough to matter."""
-        possible = self._cache_key is not None and self.distance.norm is not None
         few_wanted = k * (100 if queries > 4 else 20) < allowed and 16 * allowed > len(self.ties)
         narrow = self.distance.width <= _MOST_CODED_VALUES
-        return possible and few_wanted and narrow and allowed > 4096
+        return self.distance.norm is not None and few_wanted and narrow and allowed > 4096

@@ -110,8 +110,8 @@ class Feature:
     def fingerprint(self) -> str:
         """Equal only for features whose values may be mixed."""
         name, version = self.descriptor.name, self.descriptor.version
-        facts = name, version, DECODER_VERSION, self.size, self.max_pixels, self.grid
+        identity = name, version, DECODER_VERSION, self.size, self.max_pixels, self.grid
         declared = self.descriptor.parameters
         settings = {key: value for key, value in self.parameters.items() if declared[key].matters}
-        text = json.dumps([facts, settings], sort_keys=True)
+        text = json.dumps([identity, settings], sort_keys=True)
         return xxhash.xxh3_64_hexdigest(text.encode())

@@ -13,7 +13,6 @@ from typing import Any, Self, TypeVar
 
 from ..errors import CbirError, at_least
 from ..files.locations import why
-from .local_cluster import local_cluster
 from .progress import Monitor
 from .threads import cores
 from .version import code_version
@@ -194,6 +193,8 @@ class Cluster:
 
     def _connect(self) -> Any:
         if self._client is None:
+            from .local_cluster import local_cluster
+
             self._client = self._stack.enter_context(
                 _join(os.fspath(self._scheduler))
                 if self._scheduler is not None

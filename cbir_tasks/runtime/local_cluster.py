@@ -4,11 +4,14 @@ Dask's `LocalCluster` changes the environment and the logging of the process tha
 its workers run that process's main script again. In a child, none of that reaches the caller.
 """
 
+import gc
 import logging
+import os
 import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -17,13 +20,13 @@ from .children import start_module, stop
 
 _SETTINGS = {
     "distributed.scheduler.allowed-failures": 0,
+    "distributed.worker.multiprocessing-method": "forkserver",
     "distributed.worker.profile.enabled": False,
-    # Kernels allocate buffers of an image's size over and over. Under Dask's own setting, glibc
-    # gives each back to the system and faults it in again, which costs as much as the kernels do.
-    # These are the limits that glibc otherwise reaches by itself.
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 64 << 20,
-    "distributed.nanny.pre-spawn-environ.OPENCV_FOR_THREADS_NUM": 1,
+}
+_ENVIRONMENT = {
+    # Workers fill the cores, so no library is to start threads of its own.
+    **{f"{name}_NUM_THREADS": "1" for name in ("MKL", "OMP", "OPENBLAS")},
+    "OPENCV_FOR_THREADS_NUM": "1",
 }
 
 
@@ -34,7 +37,8 @@ def local_cluster(workers: int) -> Iterator[Any]:
 
     ours, theirs = socket.socketpair()
     with theirs:
-        keeper = start_module(__name__, theirs.fileno(), pass_fds=[theirs.fileno()])
+        descriptor, variables = theirs.fileno(), _ENVIRONMENT | dict(os.environ)
+        keeper = start_module(__name__, descriptor, pass_fds=[descriptor], env=variables)
     try:
         with Connection(ours.detach()) as line:
             try:
@@ -54,6 +58,9 @@ def local_cluster(workers: int) -> Iterator[Any]:
 
 def _keep(line: Connection) -> None:
     """Run the cluster until standard input closes."""
+    # Workers are forked from a process that imports Dask once, and at the same time as this one.
+    forkserver.set_forkserver_preload(["distributed", "distributed.worker", "numpy"])
+    forkserver.ensure_running()
     import dask.config
     from distributed import LocalCluster
 
@@ -79,3 +86,4 @@ def _keep(line: Connection) -> None:
 
 if __name__ == "__main__":
     _keep(Connection(int(sys.argv[1])))
+    gc.freeze()  # The owner waits for the exit, which a last search for garbage would slow.

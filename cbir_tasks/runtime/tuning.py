@@ -7,8 +7,17 @@ import traceback
 import warnings
 from dataclasses import dataclass
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
 
 def tune_own_process() -> None:
+    import ctypes
+
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        # Kernels allocate buffers of an image's size over and over. Unless told to keep them, glibc
+        # gives each back to the system and faults it in again, most of all under Dask's setting.
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     # Untidy tags are everyday, large pictures meet a limit of ours, and no warning names its file.
     warnings.filterwarnings("ignore", module=r"PIL\.")

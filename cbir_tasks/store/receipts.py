@@ -39,11 +39,11 @@ def write_receipt(
 ) -> Receipt:
     """Mark a partition complete. Its segments must have been written."""
     name = f"work/{new_name()}.parquet"
-    facts = {
+    metadata = {
         "origin": origin,
         "features": TypeAdapter(dict[str, StoredFeature]).dump_json(features),
     }
-    files.write({name: encode_table(rows.replace_schema_metadata(facts))})
+    files.write({name: encode_table(rows.replace_schema_metadata(metadata))})
     return Receipt(name, rows, features, origin)
 
 
@@ -69,7 +69,7 @@ def _decode(name: str, data: bytes) -> Receipt | None:
     """None for a damaged receipt, whose partition is then computed again."""
     with suppress(pa.ArrowException, OSError, ValueError, KeyError, TypeError):
         rows = read_parquet(data)
-        facts = rows.schema.metadata
-        features = TypeAdapter(dict[str, StoredFeature]).validate_json(facts[b"features"])
-        return Receipt(name, rows.replace_schema_metadata(), features, facts[b"origin"].decode())
+        metadata = rows.schema.metadata
+        features = TypeAdapter(dict[str, StoredFeature]).validate_json(metadata[b"features"])
+        return Receipt(name, rows.replace_schema_metadata(), features, metadata[b"origin"].decode())
     return None

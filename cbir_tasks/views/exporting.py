@@ -1,4 +1,4 @@
-"""FeatureMatrix for other tools: a lazy Dask array, or one flat Parquet or Zarr data set."""
+"""Features for other tools: a lazy Dask array, or one flat Parquet or Zarr data set."""
 
 import shutil
 from collections.abc import Callable

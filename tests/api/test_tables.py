@@ -75,10 +75,10 @@ def test_reindexing_keeps_vectors_and_columns_with_their_files(sample, tmp_path,
     shutil.copy(sample / "brick/00.jpg", source / "02.jpg")
     cbir.index(source, store, workers=0)
     cbir.compact(store, keep_days=0)
-    opened = cbir.open_store(store)
-    kept = {path: v for path, (v,) in by_path(opened, "mine").items() if not np.isnan(v)}
+    current = cbir.open_store(store)
+    kept = {path: v for path, (v,) in by_path(current, "mine").items() if not np.isnan(v)}
     assert kept == {"moved.jpg": 1, "03.jpg": 3}
-    columns = opened.table().select(["path", "n"]).drop_null().to_pydict()
+    columns = current.table().select(["path", "n"]).drop_null().to_pydict()
     assert columns == {"path": ["02.jpg", "03.jpg", "moved.jpg"], "n": [2, 3, 1]}
 
 

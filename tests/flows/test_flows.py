@@ -222,10 +222,11 @@ def test_run_tells_of_a_fault_in_two_lines(server, places, tmp_path, fault):
 def test_run_needs_nothing_and_ctrl_c_leaves_nothing(tmp_path):
     arguments = ["run", "--recipe", "tiles", "--workers", "1", "--json"]
     with running([*CBIR, *arguments], tmp_path / "log") as run:
-        wait_for(
-            lambda: run.poll() or any("spawn_main" in str(p.cmdline()) for p in family(run.pid)),
-            "a worker",
-        )
+
+        def has_worker():  # Workers are forked from a server, whose command line they keep.
+            return sum("forkserver" in str(each.cmdline()) for each in family(run.pid)) > 1
+
+        wait_for(lambda: run.poll() or has_worker(), "a worker")
         processes = family(run.pid)
         assert listening(processes) == {"127.0.0.1"}
         os.killpg(run.pid, signal.SIGINT)

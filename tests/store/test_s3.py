@@ -61,8 +61,8 @@ def store(servers):
 
 
 def answers(store):
-    opened = cbir.open_store(store)
-    return opened.query(id=opened.table()["path"][0].as_py(), k=20).to_pylist()
+    current = cbir.open_store(store)
+    return current.query(id=current.table()["path"][0].as_py(), k=20).to_pylist()
 
 
 def test_a_bucket_gives_what_a_folder_does(photos, store, servers, tmp_path):

@@ -51,8 +51,8 @@ def counts(summary):
 
 def tree(folder):
     """What any write under a folder would change."""
-    facts = {path: path.stat() for path in [folder, *folder.rglob("*")]}
-    return {path: (each.st_size, each.st_mtime_ns) for path, each in facts.items()}
+    statuses = {path: path.stat() for path in [folder, *folder.rglob("*")]}
+    return {path: (each.st_size, each.st_mtime_ns) for path, each in statuses.items()}
 
 
 class Album:
