@@ -11,9 +11,10 @@ from cbir_tasks.files.storage import open_files
 from cbir_tasks.indexing.options import IndexOptions, intended
 from cbir_tasks.sources import folder
 from cbir_tasks.sources.source import tabulate
-from cbir_tasks.store.catalog import CATALOG, with_catalog
+from cbir_tasks.store.catalog import CATALOG
 from cbir_tasks.store.commits import commit, mark
 from cbir_tasks.store.manifest import Manifest
+from cbir_tasks.store.revising import Revision
 
 
 def files(count, night):
@@ -42,7 +43,10 @@ def make(store, count):
     for name, column in columns.items():
         table = table.append_column(name, column)
     mark(place := open_files(store))
-    commit(place, with_catalog(place, manifest, table), "index")
+    revision = Revision(place, manifest)
+    revision.add_columns(dict.fromkeys(features, pa.int64()))
+    revision.replace(table[:0], table.append_column("id", pa.array(revision.new_ids(count))))
+    commit(place, revision.finish(manifest), "index")
 
 
 def plan(store, count):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .api.pipelines import pipeline as pipeline
     from .api.store import Store as Store
     from .api.store import open_store as open_store
+    from .api.upkeep import changes as changes
     from .api.upkeep import compact as compact
     from .api.upkeep import pin as pin
     from .api.upkeep import restore as restore
@@ -33,7 +34,7 @@ _MODULES = {
     "api.jobs": ["evaluate", "index", "reproduce"],
     "api.pipelines": ["pipeline"],
     "api.store": ["Store", "open_store"],
-    "api.upkeep": ["compact", "pin", "restore", "verify"],
+    "api.upkeep": ["changes", "compact", "pin", "restore", "verify"],
     "descriptors.registry": ["descriptor"],
     "descriptors.tile": ["Tile"],
     "errors": ["CbirError", "IncompleteError"],

@@ -1,5 +1,6 @@
 """The commands that describe, fill and keep a store."""
 
+import shlex
 from typing import Any
 
 import click
@@ -34,7 +35,10 @@ def info(store: str, skipped: bool, snapshot: int | None, as_json: bool) -> None
         return
     say(f"Snapshot  {about['snapshot']}")
     say(f"Source    {about['source'] or 'none: imported vectors'}")
-    say(f"Images    {about['images']:,}, and {about['skipped']:,} skipped")
+    for name in filter(about.get, ("include", "exclude")):
+        say(f"{name.title()}   {shlex.join(about[name])}")
+    others = ", ".join(f"{about[name]:,} {name}" for name in ("skipped", "damaged", "missing"))
+    say(f"Images    {about['images']:,}, and {others}")
     say(f"Recipes   {', '.join(about['recipes'])}")
     say(f"Columns   {', '.join(about['columns'])}")
     say(f"Features  {size(about['feature_bytes'])} in {about['segments']:,} segments")
@@ -45,6 +49,27 @@ def info(store: str, skipped: bool, snapshot: int | None, as_json: bool) -> None
             for event in about["snapshots"]
         ]
     )
+
+
+@command()
+@options.store
+@click.argument("start", metavar="[FROM", type=int, required=False)
+@click.argument("end", metavar="[TO]]", type=int, required=False)
+@options.together(options.as_json, options.as_csv)
+def changes(store: str, start: int | None, end: int | None, as_json: bool, as_csv: bool) -> None:
+    """List the images that were added, changed, moved, removed, returned or damaged.
+
+    It compares the snapshots FROM and TO. By default TO is the latest, and FROM is the one before
+    the last index run, import or restore.
+
+    \b
+    Examples:
+      cbir changes photos.cbir
+      cbir changes photos.cbir 41 45 --csv
+    """
+    if not print_results(table := cbir_tasks.changes(store, start, end), as_json, as_csv):
+        rows = [row | {"before": row["before"] or ""} for row in table.to_pylist()]
+        print_table(rows, ["change", "path", "before"]) if rows else tell("No image changed.")
 
 
 @command("import")
@@ -118,30 +143,38 @@ def export(store: str, target: str, snapshot: int | None, as_json: bool, **setti
 @options.store
 @all_of(cbir_tasks.verify, but=["store"])
 @options.as_json
-def verify(store: str, repair: bool, as_json: bool) -> None:
-    """Check the size and checksum of every file of a store.
+def verify(store: str, as_json: bool, **settings: bool) -> None:
+    """Check the size and checksum of every file of a store, and of the local cache.
 
     \b
     Example:
       cbir verify s3://indexes/photos
     """
-    result = cbir_tasks.verify(store, repair=repair)
+    result = cbir_tasks.verify(store, **settings)
+    damaged = result["damaged"]
     if as_json:
         print_json(result)
     else:
-        say(
-            f"Checked {result['files']:,} files, {size(result['bytes'])}: "
-            f"{len(result['damaged'])} damaged."
+        say(f"Checked {result['files']:,} files, {size(result['bytes'])}: {len(damaged)} damaged.")
+        print_table([{"file": row["file"], "snapshots": str(row["snapshots"])} for row in damaged])
+        for name in result["rewritten"]:
+            say(f"Rewrote {name}.")
+        for name in result.get("damaged_cache", ()):
+            say(f"Removed the cache's damaged entry {name}, which will be built again.")
+    current = [row for row in damaged if result["snapshot"] in row["snapshots"]]
+    if any(row["imported"] for row in current):
+        raise CbirError(
+            "Imported vectors are damaged, and no run can compute them again.\nBring the file back "
+            "from a backup, import them again, or give them up with `cbir verify --drop-imported`."
         )
-        print_table([row | {"snapshots": str(row["snapshots"])} for row in result["damaged"]])
-    if any(result["snapshot"] in row["snapshots"] for row in result["damaged"]):
+    if current:
         raise CbirError(
             "The latest snapshot is damaged. Run `cbir verify --repair` and then `cbir index`, "
             "or `cbir restore` a sound snapshot."
         )
-    if repair:
+    if any(settings.values()):
         tell(f"Snapshot {result['snapshot']} is sound. Run `cbir index` to fill any gaps.")
-    elif result["damaged"]:
+    elif damaged:
         raise CbirError(
             "Only earlier snapshots are damaged. `cbir compact --keep-days 0` drops them."
         )
@@ -151,7 +184,7 @@ def verify(store: str, repair: bool, as_json: bool) -> None:
 @options.store
 @all_of(cbir_tasks.compact, but=["store", "tolerate"])
 @options.as_json
-def compact(store: str, keep_days: float, as_json: bool) -> None:
+def compact(store: str, as_json: bool, **settings: Any) -> None:
     """Merge small segments and expire old snapshots.
 
     It is safe beside queries and index runs. Pinned snapshots stay.
@@ -160,7 +193,7 @@ def compact(store: str, keep_days: float, as_json: bool) -> None:
     Example:
       cbir compact photos.cbir --keep-days 7
     """
-    done = cbir_tasks.compact(store, keep_days=keep_days)
+    done = cbir_tasks.compact(store, **settings)
     if as_json:
         print_json(done)
     else:
@@ -168,6 +201,8 @@ def compact(store: str, keep_days: float, as_json: bool) -> None:
             f"Merged {done['merged_segments']:,} segments, expired {done['expired_snapshots']:,} "
             f"snapshots and freed {size(done['freed_bytes'])}."
         )
+        if done["forgotten"]:
+            say(f"Forgot {done['forgotten']:,} missing or damaged images.")
 
 
 @command()
@@ -204,4 +239,4 @@ def pin(store: str, snapshot: int | None, remove: bool, as_json: bool) -> None:
     print_json(summary) if as_json else say(f"Snapshot {number} is {'not ' * remove}pinned.")
 
 
-COMMANDS = [info, import_vectors, annotate, export, verify, compact, restore, pin]
+COMMANDS = [info, changes, import_vectors, annotate, export, verify, compact, restore, pin]

@@ -5,7 +5,10 @@ from typing import Any
 
 from .output import print_table, say
 
-_COUNTS = ("added", "changed", "moved", "unchanged", "stale", "skipped", "removed")
+_COUNTS = (
+    *("added", "changed", "moved", "returned", "unchanged"),
+    *("stale", "skipped", "damaged", "removed"),
+)
 
 
 def print_index(summary: dict[str, Any], store: str) -> None:
@@ -15,7 +18,9 @@ def print_index(summary: dict[str, Any], store: str) -> None:
     say(
         f"Snapshot {summary['snapshot']} has {summary['images']:,} images: {counts or 'no change'}."
     )
-    if summary["skipped"]:
+    if summary["missing"]:
+        say(f"Missing, and remembered in case they return: {summary['missing']:,}")
+    if summary["skipped"] or summary["damaged"]:
         say(f"See why: cbir info {shlex.quote(redact(store))} --skipped")
 
 

@@ -14,7 +14,7 @@ SECTIONS = {
     "Jobs": ["index", "evaluate", "pipeline", "reproduce"],
     "Reading a store": ["open_store", "Store", "Sheet", "Evaluation"],
     "Your own columns and vectors": ["annotate", "import_vectors"],
-    "Upkeep": ["verify", "compact", "restore", "pin"],
+    "Upkeep": ["changes", "verify", "compact", "restore", "pin"],
     "Recipes and descriptors": ["load_recipe", "parse_recipe", "descriptor", "Tile"],
     "Progress and errors": ["Monitor", "CbirError", "IncompleteError"],
 }

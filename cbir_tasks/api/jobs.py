@@ -26,6 +26,7 @@ def index(
     drop_recipes: Several[str] = (),
     include: Several[str] = (),
     exclude: Several[str] = (),
+    clear_patterns: bool = False,
     rehash: bool = False,
     retry_skipped: bool = False,
     relocate: bool = False,
@@ -46,22 +47,27 @@ def index(
         recipes: A recipe to add to the store's, by name or TOML file. A new store with none gets
             `standard`.
         drop_recipes: A recipe to take out of the store.
-        include: Index only files that match this glob.
-        exclude: Leave out files and folders that match this glob.
+        include: Index only files that match this glob. The store remembers it, in place of any
+            earlier ones.
+        exclude: Leave out files and folders that match this glob. It is remembered likewise.
+        clear_patterns: Forget the globs that the store remembers.
         rehash: Read every file, to catch edits that kept size and time.
         retry_skipped: Try again the files that were skipped, though they are unchanged.
         relocate: Accept a source other than the store's.
         allow_removals: Accept an empty source, or the loss of more than half the images.
         dry_run: Tell what would be read and removed, and change nothing.
-        max_failed_reads: Fail, after the commit, if more files than this cannot be read. By default
-            5 or 1% of the files read, whichever is more, but at most half the files listed.
+        max_failed_reads: Fail, after the commit, if more files than this cannot be read and have
+            not failed a run before. By default 5 or 1% of the files read, whichever is more, but at
+            most half the files listed.
         image_timeout: Count a worker as hung after this many seconds on one image.
         partition_size: The files in one task. By default, as their cost suggests.
 
     Returns:
-        The number of the `snapshot` and of its `images`; how many files are `added`, `changed`,
-        `moved`, `unchanged`, `stale` (unreadable, with their old features), `skipped` and
-        `removed`; how many were `computed`; and `failed_reads` and `unlisted_folders`.
+        The number of the `snapshot` and of its `images`; how many listed files are `added`,
+        `changed`, `moved`, `returned`, `unchanged`, `stale` (unreadable, with their old features),
+        `skipped` and `damaged`; how many images this run `removed`, and how many are `missing` in
+        all; how many were `computed`; `failed_reads` and `unlisted_folders`; and as `examples`, up
+        to ten rows of `changes`.
 
     Example:
         >>> summary = cbir.index("photos", "animals.cbir", "tiles", include="cat")
@@ -79,6 +85,7 @@ def index(
         drop_recipes=several(drop_recipes),
         include=several(include),
         exclude=several(exclude),
+        clear_patterns=clear_patterns,
         rehash=rehash,
         retry_skipped=retry_skipped,
         relocate=relocate,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..errors import CbirError
+from ..errors import CbirError, IncompleteError
 from ..files.locations import Location, Place
 from ..runtime.cluster import Cluster
 from ..runtime.progress import Monitor
@@ -74,11 +74,17 @@ def pipeline(
         measuring["measures"] = [*(several(measuring.get("measures")) or DEFAULT_MEASURES), *limits]
     summary: dict[str, Any] = {"evaluation": None, "report": None}
     with Cluster.of(scheduler, workers, client, monitor) as cluster:
-        summary["index"] = jobs.index(source, store, client=cluster, **indexing)
+        alarm = None
+        try:
+            summary["index"] = jobs.index(source, store, client=cluster, **indexing)
+        except IncompleteError as error:  # The run has committed, so its upkeep is still due.
+            alarm = error
         if keep_days is not None:
             summary["compaction"] = cluster.monitor.stage(
                 "compact", lambda: compact(store, keep_days=keep_days, tolerate=_TOLERATED_SEGMENTS)
             )
+        if alarm:
+            raise alarm
         if not (evaluate or limits):
             return summary
         try:

@@ -114,13 +114,22 @@ class Store:
             >>> [(each["snapshot"], each["action"]) for each in store.info()["snapshots"]]
             [(1, 'index')]
         """
+        from ..files.names import to_text
+        from ..store.catalog import is_damaged
+
+        rows = self._snapshot.catalog.read(["content", "reason"])
+        damaged = int(is_damaged(rows).sum())
         manifest, features = self._manifest, self._manifest.features.values()
         return {
             "images": len(self),
             "recipes": self.recipes,
             "snapshot": self.snapshot,
-            "skipped": len(self._snapshot.catalog(["retry"])) - len(self),
+            "skipped": len(rows) - len(self) - damaged,
+            "damaged": damaged,
+            "missing": manifest.missing,
             "source": self.source,
+            "include": list(map(to_text, manifest.include)),
+            "exclude": list(map(to_text, manifest.exclude)),
             "format": manifest.format,
             "columns": self.columns,
             "segments": sum(len(feature.segments) for feature in features),
@@ -145,17 +154,20 @@ class Store:
     def skipped(self) -> pa.Table:
         """The `path` and `reason` of each listed file that is not indexed.
 
+        The reason of a file that was an image starts with "damaged".
+
         Example:
             >>> store.skipped().to_pylist()
             []
         """
-        return self._snapshot.catalog(["path", "reason"]).drop_null()
+        return self._snapshot.skipped()
 
     def table(self, columns: Several[str] = ()) -> pa.Table:
         """A row for each image, with `size` in bytes, and `width` and `height` in pixels.
 
         Args:
-            columns: Only these columns. They may include `content`, a hash of the file's bytes.
+            columns: Only these columns. They may include `content`, a hash of the file's bytes, and
+                `image_id`, a number that stays with the image through moves and edits.
 
         Example:
             >>> store.table(["path", "width"]).slice(0, 1).to_pylist()

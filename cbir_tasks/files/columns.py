@@ -80,3 +80,35 @@ def trimmed(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Text without the spaces around it, and null for none."""
     column = pc.utf8_trim_whitespace(whole(column))
     return only(integers(pc.binary_length(column)) > 0, column)
+
+
+def positions(values: Column, among: Column) -> np.ndarray:
+    """`index_in` for columns without repeats. Only the shorter is hashed."""
+    if values.equals(among):
+        return np.arange(len(values))
+    if len(among) <= len(values):
+        return index_in(values, among)
+    reverse = index_in(among, values)
+    found = np.full(len(values), -1)
+    found[reverse[reverse >= 0]] = np.flatnonzero(reverse >= 0)
+    return found
+
+
+def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The table with just these columns. Those that it lacks are null."""
+    columns = [
+        table[field.name] if field.name in table.column_names else pa.nulls(len(table), field.type)
+        for field in schema
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def alike(left: pa.Table, right: pa.Table, rows: np.ndarray, names: Iterable[str]) -> np.ndarray:
+    """Which rows of `left` have one of `rows` in `right` that is equal in these columns."""
+    same: np.ndarray = rows >= 0
+    aligned = len(left) == len(right) and np.array_equal(rows, np.arange(len(rows)))
+    for name in names if same.any() else ():
+        ours, theirs = left[name], right[name] if aligned else right[name].take(nullable(rows))
+        if not ours.equals(theirs):
+            same &= flags(pc.equal(ours, theirs)) | flags(pc.and_(ours.is_null(), theirs.is_null()))
+    return same

@@ -6,7 +6,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .columns import encode, flags, index_in, only, strings, take, whole
+from .columns import (
+    Column,
+    encode,
+    flags,
+    index_in,
+    integers,
+    only,
+    positions,
+    strings,
+    take,
+    whole,
+)
+
+_STRETCH = 2**15
 
 
 def match_paths(
@@ -61,3 +74,26 @@ def first_from(paths: pa.Array | pa.ChunkedArray, path: str) -> int:
 def under(paths: pa.Array | pa.ChunkedArray, folder: str) -> slice:
     # "0" is the character after "/".
     return slice(first_from(paths, f"{folder}/"), first_from(paths, f"{folder}0"))
+
+
+def locate(paths: Column, among: Column) -> tuple[np.ndarray, np.ndarray]:
+    """`first_from` for each of some ascending paths, and whether that row has the same path."""
+    if not len(among):
+        return np.zeros(len(paths), np.int64), np.zeros(len(paths), bool)
+    if 200 * len(paths) < len(among):
+        rows = np.array([first_from(among, path) for path in paths.to_pylist()], np.int64)
+    else:  # The sort is stable, so each path stays ahead of its equal.
+        order = integers(pc.sort_indices(pa.concat_arrays([whole(paths), whole(among)])))
+        rows = np.flatnonzero(order < len(paths)) - np.arange(len(paths))
+    return rows, flags(pc.equal(paths, among.take(np.minimum(rows, len(among) - 1))))
+
+
+def join(paths: Column, among: Column) -> np.ndarray:
+    """For two ascending columns, where each path is found among the others, or -1."""
+    found = np.empty(len(paths), np.int64)
+    for start in range(0, len(paths), _STRETCH):  # A stretch at a time, so that little is hashed.
+        ours = paths[start : start + _STRETCH]
+        first, last = (first_from(among, ours[end].as_py()) for end in (0, -1))
+        places = positions(ours, among[first : last + 1])
+        found[start : start + _STRETCH] = np.where(places < 0, -1, places + first)
+    return found

@@ -5,10 +5,11 @@ from collections.abc import Collection, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..files.columns import put
+from ..files.columns import integers, put
 from ..store.catalog import CATALOG
 from ..store.manifest import StoredFeature
 from ..store.receipts import Receipt
+from ..store.segments import by_segment
 from .partition import check_shape
 
 
@@ -40,3 +41,16 @@ def pooled(
             tables[n] = put(tables[n], key, pc.add(receipts[n].rows[key], segment.first))
     empty = pa.schema([*CATALOG, *((key, pa.int64()) for key in keys)]).empty_table()
     return pa.concat_tables([empty, *tables], promote_options="default")
+
+
+def without_unused(
+    stored: dict[str, StoredFeature], earlier: dict[str, StoredFeature], rows: pa.Table
+) -> dict[str, StoredFeature]:
+    """The features with their earlier segments, and of the new ones those that the rows use."""
+    features = {}
+    for key in stored.keys() & set(rows.column_names):
+        count = len(earlier[key].segments) if key in earlier else 0
+        used = {segment.name for segment, _ in by_segment(stored[key], integers(rows[key]))}
+        segments = [s for n, s in enumerate(stored[key].segments) if n < count or s.name in used]
+        features[key] = stored[key].model_copy(update={"segments": segments})
+    return {key: features[key] for key in stored if key in features}

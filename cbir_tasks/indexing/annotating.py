@@ -7,16 +7,15 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import CbirError, unknown
-from ..files.columns import put
 from ..files.locations import Place
 from ..files.paths import match_paths
 from ..files.storage import open_files
 from ..files.tables import TableLike, read_table
 from ..files.values import merged
 from ..kernels.arrays import Array
-from ..store.catalog import USER, read_catalog, with_catalog
+from ..store.catalog import USER
 from ..store.commits import commit, existing_manifest, until_committed
-from ..store.reading import Reader
+from ..store.revising import Revision
 
 
 def run_annotation(store: Place, table: TableLike | None, drop: Sequence[str]) -> dict[str, Any]:
@@ -29,29 +28,43 @@ def run_annotation(store: Place, table: TableLike | None, drop: Sequence[str]) -
 
     def work() -> dict[str, Any]:
         base = existing_manifest(files)
-        catalog, rows = read_catalog(Reader(files), base), np.empty(0, int)
         for name in drop:
             if name not in base.annotations:
                 raise unknown("column", name, base.annotations)
-        catalog = catalog.drop_columns([USER + name for name in set(drop)])
+        revision, rows = Revision(files, base), np.empty(0, int)
+        paths = revision.read(["path"])["path"]
         if given is not None:
-            rows = match_paths(given["path"], catalog["path"], base.source)
-            refuse_repeats(given["path"], rows, catalog["path"])
-            lines = np.full(len(catalog), -1)
+            rows = match_paths(given["path"], paths, base.source)
+            refuse_repeats(given["path"], rows, paths)
+        revision.drop_columns([USER + name for name in drop])
+        if given is not None:
+            lines = np.full(len(paths) + sum(file.rows for file in base.departed), -1)
             lines[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
-            for name in names:
-                earlier = catalog[USER + name] if USER + name in catalog.column_names else None
-                catalog = put(catalog, USER + name, merged(earlier, given[name], lines, name))
-        manifest = commit(files, with_catalog(files, base, catalog), "annotate")
+            _attach(revision, given.select(names), lines)
+        manifest = commit(files, revision.finish(base), "annotate")
         return {
             "snapshot": manifest.snapshot,
-            "columns": {n: str(catalog[USER + n].type) for n in manifest.annotations},
+            "columns": {n: str(revision.schema.field(USER + n).type) for n in manifest.annotations},
             "matched": int(np.sum(rows >= 0)),
             "unmatched": int(np.sum(rows < 0)),
             "unmatched_examples": given["path"].filter(rows < 0)[:3].to_pylist() if given else [],
         }
 
     return until_committed(work)
+
+
+def _attach(revision: Revision, given: pa.Table, lines: Array) -> None:
+    """Give each row of the catalog, departed ones too, its line of the table if it has one."""
+    columns, retyped = {}, []
+    for name in given.column_names:
+        key, earlier = USER + name, None
+        if key in revision.schema.names:
+            earlier = revision.read([key], departed=True)[key]
+        columns[key] = merged(earlier, given[name], lines, name)
+        if earlier is not None and earlier.type != columns[key].type:
+            retyped.append(key)
+    revision.drop_columns(retyped)
+    revision.set_columns(columns, (lines >= 0) | bool(retyped))
 
 
 def refuse_repeats(typed: pa.Array, rows: Array, stored: pa.ChunkedArray) -> None:

@@ -1,88 +1,68 @@
-"""Compare the next catalog with the last: what was added, changed, moved and removed."""
-
-from dataclasses import dataclass
+"""Name what happened to each image between two states of a catalog."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..files.columns import flags, integers, nullable, pick, put
+from ..files.columns import flags, nullable, only, pick, strings, take
 from ..kernels.arrays import Array
-from ..store.catalog import is_image, user_columns
-from .planning import Draft, Plan
+from ..store.catalog import is_damaged, is_image
+
+KINDS = ("damaged", "removed", "returned", "changed", "moved", "added")
+"""The most worrying first."""
 
 
-@dataclass(frozen=True)
 class Changes:
-    counts: dict[str, int]
-    origin: Array
-    """For each file, the old row that it continues, at the same path or another; or -1."""
-    lost: int
-    """Images that the store had and would not have: gone, or now skipped."""
+    """`origin` has, for each new row, the known row that it continues, or -1.
 
+    The first `present` known rows were in the catalog, and the others had departed.
+    """
 
-def compare(plan: Plan, draft: Draft) -> Changes:
-    old, new = plan.old, draft.catalog
-    indexed, replaces = is_image(new), pick(is_image(old), plan.before, False)
-    earlier = old["content"].take(nullable(plan.before))
-    # A row that came from an import has no content until its file is first read.
-    first_read = replaces & flags(earlier.is_null()) & flags(new["size"].is_valid())
-    same = (
-        replaces & indexed & (flags(pc.equal(earlier, new["content"])) | flags(earlier.is_null()))
-    )
-    origin = np.where(same, plan.before, -1)
+    def __init__(self, new: pa.Table, known: pa.Table, present: int, origin: Array) -> None:
+        self._new, self._known, self._origin = new, known, origin
+        listed = np.arange(len(known)) < present
+        images = is_image(known) & listed
+        image, was_image = is_image(new), pick(images, origin, False)
+        content, path = (known[name].take(nullable(origin)) for name in ("content", "path"))
+        conditions = {
+            "damaged": ~image & was_image,
+            None: ~image,
+            "changed": flags(pc.not_equal(content, new["content"])),
+            "returned": pick(~listed | is_damaged(known), origin, False),
+            # A row that came from an import counts again when its file is first read.
+            "added": ~was_image | flags(pc.and_(content.is_null(), new["content"].is_valid())),
+            "moved": flags(pc.not_equal(path, new["path"])),
+        }
+        codes = [KINDS.index(kind) if kind else -1 for kind in conditions]
+        self._kinds = np.select(list(conditions.values()), codes, -1)
+        gone = images | (is_damaged(known) & listed)
+        gone[origin[origin >= 0]] = False
+        self._removed = np.flatnonzero(gone)
+        self.lost = int(np.sum(gone & images) + np.sum(conditions["damaged"]))
+        """Images that the store had and has no more: gone, or damaged."""
 
-    gone, arrived = vanished(plan), np.flatnonzero(indexed & ~replaces)
-    sources, targets = _pair(old["content"].take(gone), new["content"].take(arrived))
-    origin[arrived[targets]] = gone[sources]
-    counts = {
-        "added": len(arrived) - len(targets) + np.sum(first_read & same),
-        "changed": np.sum(replaces & indexed & ~same),
-        "moved": len(targets),
-        "unchanged": np.sum(same & plan.listed & ~draft.stale & ~first_read),
-        "stale": np.sum(draft.stale),
-        "skipped": np.sum(~indexed & plan.listed),
-        "removed": len(gone) - len(sources),
-    }
-    lost = counts["removed"] + np.sum(replaces & ~indexed)
-    return Changes({name: int(count) for name, count in counts.items()}, origin, int(lost))
+    def are(self, kind: str) -> Array:
+        """Which new rows changed in this way."""
+        return np.asarray(self._kinds == KINDS.index(kind))
 
+    def counts(self) -> dict[str, int]:
+        counts = {kind: int(self.are(kind).sum()) for kind in KINDS}
+        return counts | {"removed": len(self._removed)}
 
-def vanished(plan: Plan) -> Array:
-    """The old images whose paths are gone."""
-    gone = is_image(plan.old)
-    gone[plan.before[plan.before >= 0]] = False
-    return np.flatnonzero(gone)
-
-
-def surely_removed(plan: Plan) -> int:
-    """How many vanished images cannot have moved, since no new image has their size."""
-    if not len(gone := vanished(plan)):
-        return 0
-    sizes = plan.files["size"].filter(~pick(is_image(plan.old), plan.before, False)).drop_null()
-    return int(np.sum(~flags(pc.is_in(plan.old["size"].take(gone), sizes))))
-
-
-def carry(plan: Plan, catalog: pa.Table, changes: Changes) -> pa.Table:
-    """Let imported vectors and annotations follow their files. A change outdates only vectors."""
-    for name in plan.imported:
-        catalog = put(catalog, name, plan.old[name].take(nullable(changes.origin)))
-    rows = nullable(np.where(changes.origin >= 0, changes.origin, plan.before))
-    for name in user_columns(plan.old.column_names):
-        catalog = put(catalog, name, plan.old[name].take(rows))
-    return catalog
-
-
-def _pair(left: pa.ChunkedArray, right: pa.ChunkedArray) -> tuple[Array, Array]:
-    """Positions of equal values, each used at most once."""
-    if not len(left) or not len(right):
-        return np.empty(0, int), np.empty(0, int)
-    values, keys = pc.unique(left).drop_null(), []
-    for side, column in enumerate((left, right)):
-        ids = integers(pc.index_in(column, values))
-        order = np.argsort(ids, kind="stable")
-        repeat = np.empty_like(ids)
-        repeat[order] = np.arange(len(ids)) - np.searchsorted(ids[order], ids[order])
-        keys.append(np.where(ids >= 0, ids, -1 - side) << 32 | repeat)
-    _, lefts, rights = np.intersect1d(keys[0], keys[1], assume_unique=True, return_indices=True)
-    return lefts, rights
+    def table(self, most: int | None = None) -> pa.Table:
+        """Rows of `path`, `change` and `before`, by kind and path; up to `most` of each kind."""
+        tables = []
+        for kind in KINDS:
+            if kind == "removed":
+                paths = before = take(self._known["path"], self._removed[:most])
+            else:
+                rows = np.flatnonzero(self.are(kind))[:most]
+                paths = take(self._new["path"], rows)
+                before = take(self._known["path"], self._origin[rows])
+            columns = {
+                "path": paths.cast(pa.string()),
+                "change": take(strings([kind]), np.zeros(len(paths), int)),
+                "before": only(flags(pc.not_equal(paths, before)), before).cast(pa.string()),
+            }
+            tables.append(pa.table(columns))
+        return pa.concat_tables(tables)

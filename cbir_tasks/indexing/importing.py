@@ -8,19 +8,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import CbirError, unknown
-from ..files.columns import flags, nullable, pick, put
+from ..files.columns import conform, encode, flags, nullable, pick, put
 from ..files.locations import Place
 from ..files.paths import match_paths
 from ..files.storage import Files, new_name, open_files
 from ..files.tables import TableLike, load_array, read_paths
 from ..kernels.arrays import Array
 from ..recipes.model import LARGEST_VALUE, Recipe
-from ..store.catalog import is_image, read_catalog, with_catalog
+from ..store.catalog import is_damaged, is_image
 from ..store.commits import check_ours, commit, latest_manifest, mark, until_committed
 from ..store.manifest import Segment, StoredFeature, StoredRecipe
-from ..store.reading import Reader
+from ..store.revising import Revision
 from ..store.segments import SEGMENT_BYTES, write_segment
 from .annotating import refuse_repeats
+from .succession import Succession
+from .surveying import gaps
 
 _METRICS = ("euclidean", "cosine")
 _MOST_VALUES = 1 << 20
@@ -64,27 +66,29 @@ def run_import(
         recipes = {stored.name: stored for stored in base.recipes}
         if recipe in recipes and not recipes[recipe].imported:
             raise CbirError(f"The store computes {recipe!r} itself. Import under another name.")
-        catalog, rows = _join(read_catalog(Reader(files), base), paths, base.source)
+        revision = Revision(files, base)
+        stored, rows, new = _find(revision, paths)
         if not segments:
             segments.extend(_write(files, key, values, step))
-        addresses = np.full(len(catalog), -1)
+        replaced = recipes[recipe].fingerprints if recipe in recipes else []
+        revision.drop_columns(replaced)
+        addresses = np.full(stored + sum(file.rows for file in revision.departed_files), -1)
         addresses[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
+        revision.set_columns({key: nullable(addresses)}, addresses >= 0)
         feature = StoredFeature(descriptor=recipe, shape=(1, values.shape[1])).extended(segments)
         recipes[recipe] = StoredRecipe(recipe=definition, features=[[key]], imported=True)
         update = {"recipes": list(recipes.values()), "features": base.features | {key: feature}}
-        catalog = put(catalog, key, nullable(addresses))
-        if base.source is None:  # Such a store has no images but those that have vectors.
-            keys = [name for stored in recipes.values() for name in stored.fingerprints]
-            catalog = catalog.filter(np.any([flags(catalog[k].is_valid()) for k in keys], axis=0))
-        manifest = commit(
-            files, with_catalog(files, base.model_copy(update=update), catalog), "import"
-        )
+        manifest = base.model_copy(update=update)
+        if base.source is None:
+            _follow_vectors(revision, manifest.fingerprints(imported=True), key, new)
+        manifest = commit(files, revision.finish(manifest), "import")
+        unmatched = (rows < 0) & (base.source is not None)
         return {
             "snapshot": manifest.snapshot,
             "images": manifest.images,
-            "imported": int(np.sum(rows >= 0)),
-            "unmatched": int(np.sum(rows < 0)),
-            "unmatched_examples": paths.filter(rows < 0)[:3].to_pylist(),
+            "imported": int(np.sum(~unmatched)),
+            "unmatched": int(np.sum(unmatched)),
+            "unmatched_examples": paths.filter(unmatched)[:3].to_pylist(),
         }
 
     return until_committed(work)
@@ -109,20 +113,31 @@ def _read_paths(table: TableLike) -> pa.Array:
     return paths
 
 
-def _join(catalog: pa.Table, paths: pa.Array, source: str | None) -> tuple[pa.Table, Array]:
-    """The catalog, grown if it has no source, and the row of each path in it or -1."""
+def _find(revision: Revision, paths: pa.Array) -> tuple[int, Array, pa.Table]:
+    """The number of rows, the row of each path or -1, and the `path` and `line` of new images.
+
+    Only a store without a source gains images from an import.
+    """
+    catalog, source = revision.read(["path", "content", "reason"]), revision.manifest.source
     rows = match_paths(paths, catalog["path"], source)
-    if source is None and (rows < 0).any():
-        new = pc.replace_substring(paths.filter(rows < 0), "\\", "/").cast(pa.large_string())
-        new = pc.replace_substring_regex(new, r"^(\./)+", "")
-        distinct = new.dictionary_encode()
-        rows[rows < 0] = len(catalog) + distinct.indices.to_numpy()
-        added = pa.table({"path": distinct.dictionary})
-        catalog = pa.concat_tables([catalog, added], promote_options="default")
-        order = pc.sort_indices(catalog["path"]).to_numpy()
-        catalog, rows = catalog.take(order), np.argsort(order)[rows]
-    refuse_repeats(paths, rows, catalog["path"])
-    return catalog, np.where(pick(is_image(catalog), rows, False), rows, -1)
+    lines = np.flatnonzero((rows < 0) & (source is None))
+    new = pc.replace_substring(paths.take(lines), "\\", "/").cast(pa.large_string())
+    new = pc.replace_substring_regex(new, r"^(\./)+", "")
+    named = rows.copy()
+    named[lines] = len(catalog) + encode(new)[0]
+    refuse_repeats(paths, named, catalog["path"])
+    rows = np.where(pick(is_image(catalog) | is_damaged(catalog), rows, False), rows, -1)
+    return len(catalog), rows, pa.table({"path": new, "line": lines}).sort_by("path")
+
+
+def _follow_vectors(revision: Revision, imported: list[str], key: str, new: pa.Table) -> None:
+    """A store without a source has the images that have vectors. Others depart, and may return."""
+    table = revision.read(imported)
+    old = revision.take(np.flatnonzero(np.all([gaps(table, [name]) for name in imported], axis=0)))
+    seen = conform(new.rename_columns({"line": key}), revision.schema)
+    succession = Succession(revision, old, seen, imported)
+    succession.rows = put(succession.rows, key, seen[key])
+    succession.apply()
 
 
 def _write(files: Files, key: str, values: Array, step: int) -> list[Segment]:

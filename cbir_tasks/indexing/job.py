@@ -1,6 +1,6 @@
 """The stages of an index run: list, plan, compute, commit."""
 
-from typing import Any
+import shlex
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +8,7 @@ import pyarrow as pa
 from ..errors import CbirError, IncompleteError
 from ..files.columns import flags
 from ..files.locations import Location, Place, forget_connections
+from ..files.names import to_text
 from ..files.storage import open_files
 from ..images.limits import DECODER_VERSION
 from ..kernels.arrays import Array
@@ -15,18 +16,20 @@ from ..runtime.cluster import Cluster
 from ..runtime.progress import Monitor
 from ..sources.kinds import open_source
 from ..sources.source import Listing, Source
-from ..store.catalog import read_catalog, user_columns, with_catalog
+from ..store.catalog import CATALOG, HISTORY, USER, Catalog
 from ..store.commits import check_ours, commit, latest_manifest, mark, until_committed
+from ..store.manifest import Manifest, StoredFeature
 from ..store.reading import Reader
 from ..store.receipts import Receipt, read_receipts, work_files
-from .adopting import fitting, pooled
-from .changes import carry, compare, surely_removed, vanished
+from ..store.revising import Revision
+from .adopting import fitting, pooled, without_unused
 from .computing import Computed, compute
 from .options import IndexOptions, intended
 from .partition import Task, origin_of
 from .planning import Plan
-
-Summary = dict[str, Any]
+from .succession import Succession
+from .summaries import Summary, preview, summarize, tell_of_trouble
+from .surveying import Demands, survey
 
 
 def run_index(source: Place, store: Place, options: IndexOptions, cluster: Cluster) -> Summary:
@@ -50,10 +53,16 @@ class _Job:
         self.base = latest_manifest(self.files)
         self._check_places()
         self.wanted, self.features = intended(self.base, options)
-        listing = stage("list", lambda: self.source.list(options.include, options.exclude))
-        plan, pending = stage("plan", lambda: self._plan(listing))
+        if (had := _patterns(self.base)) and had != (has := _patterns(self.wanted)):
+            self.monitor.note(f"The store's patterns change from {had} to {has or 'none'}.")
+        self.listing: Listing = stage(
+            "list", lambda: self.source.list(self.wanted.include, self.wanted.exclude)
+        )
+        plan, pending = stage("plan", self._plan)
+        self.unlisted = len(self.listing.unlisted)
+        del self.listing  # The plan holds what matters of it.
         if options.dry_run:
-            return self._preview(plan, pending)
+            return preview(self.base, self.features, plan, pending)
         computed = Computed()
         if len(pending):
             stage("compute", lambda: self._compute(plan, pending, computed))
@@ -76,12 +85,14 @@ class _Job:
                 "If the images have moved there, add --relocate."
             )
 
-    def _plan(self, listing: Listing) -> tuple[Plan, Array]:
+    def _plan(self) -> tuple[Plan, Array]:
+        listing = self.listing
         for folder, reason in list(listing.unlisted.items())[:10]:
             self.monitor.note(f"Cannot list {folder} ({reason}). Nothing under it is removed.")
         if not len(listing.files) and not (self.options.allow_removals and self.base.snapshot):
             remedy = " To empty the store, add --allow-removals." if self.base.images else ""
-            raise CbirError(f"Found no images in {self.source}, so nothing was changed.{remedy}")
+            where = f"{self.source}{_patterns(self.wanted, ' with ')}"
+            raise CbirError(f"Found no images in {where}, so nothing was changed.{remedy}")
         pa.default_memory_pool().release_unused()  # Sorting the listing took twice its size.
         self.stored = dict(self.base.features)
         self.adopted = read_receipts(self.files, work_files(self.files, ".parquet"))
@@ -91,75 +102,78 @@ class _Job:
         # A new decoder may read what the old refused, and a dropped feature may be what crashed.
         had = set(self.base.fingerprints(imported=False))
         outdated = self.base.decoder != DECODER_VERSION or not had <= self.features.keys()
+        retry_skipped = self.options.retry_skipped or (outdated and self.base.snapshot > 0)
+        demands = Demands(list(self.features), self.options.rehash, retry_skipped)
+        catalog = Catalog(Reader(self.files), self.base)
         plan = Plan(
-            listing,
-            read_catalog(Reader(self.files), self.base),
+            survey(catalog, listing, demands, self._schema(catalog)),
+            demands,
             pooled(usable, self.features, self.stored),
             np.repeat(np.array(trusted, bool), [len(r.rows) for r in usable]),
-            list(self.features),
-            self.wanted.fingerprints(imported=True),
-            self.options.rehash,
-            self.options.retry_skipped or (outdated and self.base.snapshot > 0),
         )
         if not self.options.dry_run:
-            self._check_loss(surely_removed(plan))
-        self.first_draft = plan.draft()
-        if len(pending := self.first_draft.pending):
-            del self.first_draft
-        return plan, pending
+            self._check_loss(plan.surely_removed())
+        return plan, plan.draft().pending
+
+    def _schema(self, catalog: Catalog) -> pa.Schema:
+        """The columns that the catalog is to have."""
+        keys = [*self.features, *self.wanted.fingerprints(imported=True)]
+        annotations = [catalog.schema.field(USER + name) for name in self.base.annotations]
+        return pa.schema([*CATALOG, *HISTORY, *((key, pa.int64()) for key in keys), *annotations])
 
     def _compute(self, plan: Plan, pending: Array, computed: Computed) -> None:
-        features, timeout = list(self.features.values()), self.options.image_timeout
-        task = Task(self.source, self.files, features, *plan.known(pending), timeout)
-        compute(task, plan.files, pending, self.cluster, self.options.partition_size, computed)
+        features, options = list(self.features.values()), self.options
+        task = Task(self.source, self.files, features, *plan.known(pending), options.image_timeout)
+        compute(task, plan.survey.files, pending, self.cluster, options.partition_size, computed)
 
     def _commit(self, plan: Plan, attempted: int, receipts: list[Receipt]) -> Summary:
-        stored = dict(self.stored)
-        fresh = pooled(receipts, self.features, stored)
-        draft = plan.draft(fresh) if attempted else self.first_draft
-        changes = compare(plan, draft)
-        self._check_loss(changes.lost)
-        catalog = carry(plan, draft.catalog, changes)
-        manifest = self.wanted.model_copy(update={"source": str(self.source)})
-        if not _same_rows(catalog, plan.old):
-            mark(self.files)
-            manifest = manifest.model_copy(update={"features": stored})
-            manifest = with_catalog(self.files, manifest, catalog)
-        # As JSON, since a recipe's tuples come back from a manifest as lists.
-        if manifest.model_dump_json() != self.base.model_dump_json():
-            manifest = commit(self.files, manifest, "index")
+        stored, found = dict(self.stored), plan.survey
+        seen = plan.draft(pooled(receipts, self.features, stored)).rows()
+        revision, imported = (
+            Revision(self.files, self.base),
+            self.wanted.fingerprints(imported=True),
+        )
+        succession = Succession(revision, found.old, seen, imported, found.donors)
+        self._check_loss(succession.changes.lost)
+        unreported = succession.failed & ~flags(succession.rows["reported"])
+        if alarm := unreported.sum() > self._tolerated(attempted, found.listed):
+            succession.report_failures()
+        manifest = self._write(revision, succession, stored)
         # Receipts with other features wait for the run that wants those.
         spent = [r for r in (*self.adopted, *receipts) if r.features.keys() <= self.features.keys()]
         self.files.delete(receipt.name for receipt in spent)
-        summary = {
-            "snapshot": manifest.snapshot,
-            "images": manifest.images,
-            **changes.counts,
-            "computed": self.decoded,
-            "failed_reads": int(np.sum(draft.failed & plan.listed)),
-            "unlisted_folders": len(plan.listing.unlisted),
-        }
-        self._check_reads(summary, plan, attempted, fresh)
+        summary = summarize(manifest, found, succession, self.decoded, self.unlisted)
+        tell_of_trouble(self.monitor, succession, seen, alarm)
+        if alarm:
+            first = seen.select(["path", "reason"]).filter(unreported)[:1].to_pylist()[0]
+            error = IncompleteError(
+                f"{unreported.sum():,} files could not be read, such as {first['path']} "
+                f"({first['reason']}). Snapshot {manifest.snapshot} keeps the rest.\n"
+                "Check the credentials or the mount. Each run tries them again, but fails for them "
+                "no more."
+            )
+            error.summary = summary
+            raise error
         return summary
 
-    def _preview(self, plan: Plan, pending: Array) -> Summary:
-        new = plan.before[pending] < 0
-        return {
-            "snapshot": self.base.snapshot,
-            "dry_run": True,
-            "listed": len(plan.listing.files),
-            "to_read": len(pending),
-            "new_paths": int(new.sum()),
-            "vanished_paths": len(vanished(plan)),
-            "surely_removed": surely_removed(plan),
-            "new_descriptors": [
-                f.descriptor.name
-                for key, f in self.features.items()
-                if key not in self.base.features
-            ],
-            "read_examples": plan.files["path"].take(pending[:10]).to_pylist(),
-            "vanished_examples": plan.old["path"].take(vanished(plan)[:10]).to_pylist(),
-        }
+    def _write(
+        self, revision: Revision, succession: Succession, stored: dict[str, StoredFeature]
+    ) -> Manifest:
+        """Commit, unless nothing has changed, and return the latest manifest."""
+        schema = succession.rows.schema
+        if not self.base.snapshot:
+            mark(self.files)
+        revision.drop_columns(set(revision.schema.names) - set(schema.names))
+        revision.add_columns({field.name: field.type for field in schema})
+        succession.apply()
+        manifest = self.wanted.model_copy(update={"source": str(self.source)})
+        if revision.changed:
+            features = without_unused(stored, self.base.features, succession.rows)
+            manifest = revision.finish(manifest.model_copy(update={"features": features}))
+        # As JSON, since a recipe's tuples come back from a manifest as lists.
+        if manifest.model_dump_json() == self.base.model_dump_json():
+            return self.base
+        return commit(self.files, manifest, "index")
 
     def _check_loss(self, lost: int) -> None:
         if 2 * lost > self.base.images and not self.options.allow_removals:
@@ -168,24 +182,15 @@ class _Job:
                 "nothing was changed. If that is right, add --allow-removals."
             )
 
-    def _check_reads(self, summary: Summary, plan: Plan, tried: int, rows: pa.Table) -> None:
-        failed, limit = summary["failed_reads"], self.options.max_failed_reads
-        if limit is None:
-            limit = min(max(5, tried // 100), max(1, len(plan.listing.files) // 2))
-        if failed > limit:
-            first = rows.filter(flags(rows["retry"])).select(["path", "reason"]).slice(0, 1)
-            path, reason = (column[0].as_py() for column in first.columns)
-            error = IncompleteError(
-                f"{failed:,} files could not be read, such as {path} ({reason}). Snapshot "
-                f"{summary['snapshot']} keeps the rest.\n"
-                "Check the credentials or the mount and run again, or raise --max-failed-reads."
-            )
-            error.summary = summary
-            raise error
+    def _tolerated(self, attempted: int, listed: int) -> int:
+        """How many failed reads raise no alarm."""
+        if self.options.max_failed_reads is not None:
+            return self.options.max_failed_reads
+        return min(max(5, attempted // 100), max(1, listed // 2))
 
 
-def _same_rows(new: pa.Table, old: pa.Table) -> bool:
-    # Annotations only follow their rows, and may hold NaN, which equals nothing.
-    names = sorted(set(old.column_names) - set(user_columns(old.column_names)))
-    same_columns = set(new.column_names) == set(old.column_names)
-    return same_columns and bool(new.select(names).equals(old.select(names)))
+def _patterns(manifest: Manifest, lead: str = "") -> str:
+    """The store's patterns as options, after `lead`; or nothing, if it has none."""
+    words = [f"--include {shlex.quote(to_text(glob))}" for glob in manifest.include]
+    words += [f"--exclude {shlex.quote(to_text(glob))}" for glob in manifest.exclude]
+    return lead + " ".join(words) if words else ""

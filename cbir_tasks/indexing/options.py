@@ -27,6 +27,7 @@ class IndexOptions:
     drop_recipes: Sequence[str] = ()
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
+    clear_patterns: bool = False
     rehash: bool = False
     retry_skipped: bool = False
     relocate: bool = False
@@ -38,12 +39,17 @@ class IndexOptions:
 
 
 def intended(base: Manifest, options: IndexOptions) -> tuple[Manifest, dict[str, Feature]]:
-    """The manifest with the recipes that it is to have, and all features to compute for them."""
+    """The manifest with the recipes and patterns that it is to have, and its features."""
     recipes, copies = _recipes(base, options), stored_form(load_recipe(COPIES_RECIPE))
     computed = [stored.recipe for stored in (*recipes, copies) if not stored.imported]
     features = {f.fingerprint: f for each in computed for group in features_of(each) for f in group}
     update = {"recipes": recipes, "copies": copies.fingerprints, "decoder": DECODER_VERSION}
-    return base.model_copy(update=update), features
+    kept = Manifest() if options.clear_patterns else base
+    patterns = {
+        "include": list(options.include) or kept.include,
+        "exclude": list(options.exclude) or kept.exclude,
+    }
+    return base.model_copy(update=update | patterns), features
 
 
 def _recipes(base: Manifest, options: IndexOptions) -> list[StoredRecipe]:

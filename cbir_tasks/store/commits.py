@@ -8,11 +8,14 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import TypeVar
 
+import xxhash
+
 from ..errors import CbirError
 from ..files.locations import why
 from ..files.storage import Files, new_name
 from .manifest import FORMAT, Event, Manifest
 from .reading import DamagedError, GoneError
+from .revising import Revision
 
 Result = TypeVar("Result")
 
@@ -55,14 +58,19 @@ def latest_number(files: Files) -> int:
 def read_manifest(files: Files, snapshot: int) -> Manifest:
     name = manifest_name(snapshot)
     try:
-        fields = json.loads(files.read(name))
+        fields = json.loads(data := files.read(name))
         if fields.get("expired"):
             raise GoneError(f"Snapshot {snapshot} has expired. `cbir info` lists those kept.")
+        sealed = fields.pop("checksum", None) is not None
+        if sealed and data != _sealed(b"{" + data.partition(b",")[2]):
+            raise ValueError
         if fields["format"] > FORMAT:
             raise CbirError(
                 f"{files.location} has format {fields['format']}, newer than the format {FORMAT} "
                 "that this cbir reads. Upgrade cbir."
             )
+        if fields["snapshot"] != snapshot or not (sealed or fields["format"] == 1):
+            raise ValueError
         return Manifest.model_validate(fields)
     except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
         remedy = (
@@ -74,6 +82,11 @@ def read_manifest(files: Files, snapshot: int) -> Manifest:
             f"{name} in {files.location} is missing or damaged. Bring it back from a backup, "
             f"or {remedy}."
         ) from None
+
+
+def _sealed(text: bytes) -> bytes:
+    """A JSON object with its own checksum put in as the first field."""
+    return b'{"checksum":"%s",%s' % (xxhash.xxh3_64_hexdigest(text).encode(), text[1:])
 
 
 def check_ours(files: Files) -> None:
@@ -93,14 +106,22 @@ def mark(files: Files) -> None:
 
 
 def commit(files: Files, manifest: Manifest, action: str) -> Manifest:
-    """Commit a changed copy of the latest manifest as the next snapshot."""
+    """Commit a changed copy of the latest manifest as the next snapshot, in today's format."""
+    if manifest.format < FORMAT:
+        manifest = Revision(files, manifest).finish(manifest)
     number, now = manifest.snapshot + 1, datetime.now(UTC)
-    history = [e.model_copy(update={"superseded": e.superseded or now}) for e in manifest.history]
+    # A clock that stands before a snapshot's making is wrong. A later commit will tell the time.
+    history = [
+        event
+        if event.superseded or now < event.created
+        else event.model_copy(update={"superseded": now})
+        for event in manifest.history
+    ]
     history.append(Event(snapshot=number, created=now, action=action, images=manifest.images))
     manifest = manifest.model_copy(
         update={"snapshot": number, "writer": new_name(), "history": history}
     )
-    if not files.claim(manifest_name(number), manifest.model_dump_json().encode()):
+    if not files.claim(manifest_name(number), _sealed(manifest.model_dump_json().encode())):
         raise ConflictError(f"Other writers keep changing {files.location}. Run again after them.")
     return manifest
 

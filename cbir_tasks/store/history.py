@@ -12,7 +12,7 @@ def run_restore(store: Place, snapshot: int) -> int:
     def work() -> int:
         latest = existing_manifest(files)
         earlier = kept_manifest(files, latest, snapshot)
-        update = {"snapshot": latest.snapshot, "history": latest.history}
+        update = {"snapshot": latest.snapshot, "history": latest.history, "next_id": latest.next_id}
         return commit(files, earlier.model_copy(update=update), f"restore {snapshot}").snapshot
 
     return until_committed(work)

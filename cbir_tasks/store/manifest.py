@@ -9,10 +9,10 @@ from ..files.names import to_name, to_text
 from ..recipes.loading import features_of
 from ..recipes.model import Data, Recipe
 
-FORMAT = 1
+FORMAT = 2
 
 # JSON cannot hold a folder's name that is not UTF-8.
-_Source = Annotated[str, AfterValidator(to_name), PlainSerializer(to_text)]
+_Name = Annotated[str, AfterValidator(to_name), PlainSerializer(to_text)]
 
 
 class Blob(Data):
@@ -21,6 +21,20 @@ class Blob(Data):
     name: str
     size: int
     checksum: str
+
+
+class Part(Blob):
+    """A file of catalog rows, which holds the paths from `first` up to the next part's."""
+
+    rows: int
+    first: str
+
+
+class Departed(Blob):
+    """A file of the rows of images that are gone, and of contents that were overwritten."""
+
+    rows: int
+    images: int
 
 
 class Segment(Data):
@@ -85,16 +99,31 @@ class Manifest(Data):
     format: int = FORMAT
     snapshot: int = 0
     writer: str = ""
-    source: _Source | None = None
+    source: _Name | None = None
+    include: list[_Name] = []
+    exclude: list[_Name] = []
     decoder: int = 0
     images: int = 0
+    next_id: int = 0
     catalog: Blob | None = None
+    """The catalog's head, whose rows override those of the parts."""
+    parts: list[Part] = []
+    departed: list[Departed] = []
     annotations: list[str] = []
     recipes: list[StoredRecipe] = []
     copies: list[str] = []
     """The fingerprints of what finding duplicates needs, which is kept beside any recipes."""
     features: dict[str, StoredFeature] = {}
     history: list[Event] = []
+
+    @property
+    def missing(self) -> int:
+        """How many images have departed and are remembered."""
+        return sum(file.images for file in self.departed)
+
+    def tables(self) -> list[Blob]:
+        """The catalog's files."""
+        return [*filter(None, [self.catalog]), *self.parts, *self.departed]
 
     def fingerprints(self, *, imported: bool) -> list[str]:
         """Those of the imported vectors, or of the features that are computed from images."""

@@ -4,19 +4,23 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..errors import unknown
-from ..files.columns import integers
+from ..files.columns import integers, put
 from ..files.locations import Location, Place
 from ..files.paths import first_from
 from ..files.storage import Files, open_files
 from ..kernels.arrays import Array
-from .catalog import USER, is_image, read_catalog
+from .catalog import USER, Catalog, is_damaged, is_image
 from .commits import existing_manifest, kept_manifest
 from .manifest import Manifest, StoredRecipe
 from .reading import Reader
 from .segments import read_rows
+
+_MOMENT = pa.timestamp("us", "UTC")
 
 
 class Snapshot:
@@ -25,6 +29,7 @@ class Snapshot:
     def __init__(self, files: Files, manifest: Manifest) -> None:
         self.files, self.manifest = files, manifest
         self._reader = Reader(files, cache=True)
+        self.catalog = Catalog(self._reader, manifest)
         self._columns: dict[str, pa.Array] = {}
 
     @classmethod
@@ -36,18 +41,22 @@ class Snapshot:
     def __reduce__(self) -> tuple[Any, ...]:
         return Snapshot, (self.files, self.manifest)
 
-    def catalog(self, columns: Sequence[str]) -> pa.Table:
-        """Columns of all rows, skipped ones too."""
-        return read_catalog(self._reader, self.manifest, columns)
-
     def columns(self, *names: str) -> pa.Table:
         """Columns of the images."""
         if lacking := [name for name in dict.fromkeys(names) if name not in self._columns]:
-            table = self.catalog(lacking)
+            table = self.catalog.read(lacking)
             if len(table) != self.manifest.images:
-                table = table.filter(is_image(self.catalog(["reason"])))
+                table = table.filter(is_image(self.catalog.read(["reason"])))
             self._columns |= {name: table[name].combine_chunks() for name in lacking}
         return pa.Table.from_arrays([self._columns[name] for name in names], list(names))
+
+    def skipped(self) -> pa.Table:
+        """The `path` and `reason` of the rows that are no images."""
+        numbers = np.flatnonzero(~is_image(self.catalog.read(["reason"])))
+        rows = self.catalog.take(numbers, ["path", "content", "reason"])
+        marks = pc.if_else(is_damaged(rows), "damaged: ", "")
+        reasons = pc.binary_join_element_wise(marks, rows["reason"], "")
+        return pa.table({"path": rows["path"], "reason": reasons})
 
     @cached_property
     def paths(self) -> pa.Array:
@@ -75,9 +84,12 @@ class Snapshot:
         return self.manifest.features.keys() >= set(recipe.fingerprints)
 
     def table(self, names: Sequence[str]) -> pa.Table:
-        """The images' columns by the names that users know, which include `content`."""
-        known = self.table_columns()
+        """The images' columns by the names that users know, and `content` and `image_id`."""
+        known = {"content": "content", "image_id": "id"} | self.table_columns()
         for name in names:
-            if name not in known and name != "content":
-                raise unknown("column", str(name), known)
-        return self.columns(*(known.get(name, name) for name in names)).rename_columns(list(names))
+            if name not in known:
+                raise unknown("column", str(name), self.table_columns())
+        table = self.columns(*(known[name] for name in names)).rename_columns(list(names))
+        if "modified" in names:  # Python's own times have no nanoseconds.
+            table = put(table, "modified", table["modified"].cast(_MOMENT, safe=False))
+        return table

@@ -6,17 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ..errors import CbirError
-from ..files.columns import integers, nullable, put
 from ..files.locations import Place
 from ..files.storage import Files, open_files
 from ..runtime.threads import prefetch
-from .catalog import read_catalog, with_catalog
-from .commits import commit, existing_manifest, manifest_name, read_manifest, until_committed
+from .commits import existing_manifest, manifest_name, read_manifest, until_committed
 from .manifest import Manifest
 from .reading import DamagedError, Reader
-from .receipts import read_receipts, work_files
-from .segments import by_segment, segment_files, zarr_metadata
+from .repairing import drop_segments
+from .segments import segment_files, zarr_metadata
 
 
 class _Expected(NamedTuple):
@@ -26,14 +23,11 @@ class _Expected(NamedTuple):
     metadata: str = ""
     """For a chunk, the file that describes it to Zarr."""
     shape: tuple[int, ...] = ()
+    imported: bool = False
 
 
-def run_verification(store: Place, repair: bool) -> dict[str, Any]:
-    """Read every file of every kept snapshot. The result's `damaged` lists those that are bad.
-
-    With `repair`, commit a snapshot without the damaged segments, which the next index run
-    then computes again.
-    """
+def run_verification(store: Place, repair: bool, drop_imported: bool) -> dict[str, Any]:
+    """Read every file of every kept snapshot, and if asked, repair what can be."""
     files = open_files(store)
     latest = existing_manifest(files)
     users: dict[_Expected, list[int]] = defaultdict(list)
@@ -45,29 +39,43 @@ def run_verification(store: Place, repair: bool) -> dict[str, Any]:
         except DamagedError:
             damaged[manifest_name(event.snapshot)] = [event.snapshot]
     faults = prefetch(lambda each: _fault(files, each), users, 8, lambda each: each.size)
-    damaged |= {name: users[each] for each, name in zip(users, faults, strict=True) if name}
+    bad = {name: each for each, name in zip(users, faults, strict=True) if name}
+    damaged |= {name: users[each] for name, each in bad.items()}
 
     # What a compaction has expired meanwhile is not damage.
     kept = {event.snapshot for event in existing_manifest(files).history}
     damaged = {name: sorted(kept & set(numbers)) for name, numbers in damaged.items()}
     damaged = {name: numbers for name, numbers in damaged.items() if numbers}
-    number = until_committed(lambda: _drop(files, set(damaged))) if repair else latest.snapshot
+    imported = {name for name, each in bad.items() if each.imported and name == each.name}
+    rewritten = [name for name in damaged if repair and name in bad and name == bad[name].metadata]
+    if repair:
+        files.write({n: json.dumps(zarr_metadata(bad[n].shape)).encode() for n in rewritten})
+        lost = damaged.keys() - set(rewritten) - (set() if drop_imported else imported)
+        latest = until_committed(lambda: drop_segments(files, lost))
+        for name in damaged.keys() & {each.name for each in _expected(latest)}:
+            damaged[name] = sorted({*damaged[name], latest.snapshot})
     return {
-        "snapshot": number,
+        "snapshot": latest.snapshot,
         "files": len(users),
         "bytes": sum(each.size for each in users),
-        "damaged": [{"file": name, "snapshots": numbers} for name, numbers in damaged.items()],
+        "damaged": [
+            {"file": name, "snapshots": numbers, "imported": name in imported}
+            for name, numbers in damaged.items()
+            if name not in rewritten
+        ],
+        "rewritten": rewritten,
     }
 
 
 def _expected(manifest: Manifest) -> Iterator[_Expected]:
-    if catalog := manifest.catalog:
-        yield _Expected(catalog.name, catalog.size, catalog.checksum)
+    for blob in manifest.tables():
+        yield _Expected(blob.name, blob.size, blob.checksum)
+    imported = manifest.fingerprints(imported=True)
     for key, feature in manifest.features.items():
         for segment in feature.segments:
             chunk, metadata = segment_files(key, segment)
             size, shape = segment.rows * feature.row_bytes, (segment.rows, *feature.shape)
-            yield _Expected(chunk, size, segment.checksum, metadata, shape)
+            yield _Expected(chunk, size, segment.checksum, metadata, shape, key in imported)
 
 
 def _fault(files: Files, expected: _Expected) -> str:
@@ -81,27 +89,3 @@ def _fault(files: Files, expected: _Expected) -> str:
             if json.loads(files.read(expected.metadata)) == zarr_metadata(expected.shape):
                 return ""
     return expected.metadata
-
-
-def _drop(files: Files, damaged: set[str]) -> int:
-    manifest = existing_manifest(files)
-    if manifest.catalog and manifest.catalog.name in damaged:
-        raise CbirError(
-            f"The catalog {manifest.catalog.name} is damaged, which cannot be repaired. "
-            "`cbir restore` a sound snapshot, or index into a new store."
-        )
-    # A receipt that outlived its commit would offer the same segment again.
-    folders = {name.rpartition("/")[0] for name in damaged}
-    for receipt in read_receipts(files, work_files(files, ".parquet")):
-        if any(chunk.rpartition("/")[0] in folders for chunk in receipt.chunks()):
-            files.delete([receipt.name])
-    catalog, dropped = read_catalog(Reader(files), manifest), False
-    for key, feature in manifest.features.items():
-        addresses = integers(catalog[key])
-        for segment, positions in by_segment(feature, addresses):
-            if damaged.intersection(segment_files(key, segment)):
-                addresses[positions], dropped = -1, True
-        catalog = put(catalog, key, nullable(addresses))
-    if not dropped:
-        return manifest.snapshot
-    return commit(files, with_catalog(files, manifest, catalog), "repair").snapshot

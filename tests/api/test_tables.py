@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import sys
 
 import duckdb
 import numpy as np
@@ -12,6 +13,7 @@ import zarr
 from scipy.spatial.distance import cosine
 
 import cbir_tasks as cbir
+from tests.support.album import run
 
 PATHS = ["b/2.jpg", "a/1.jpg", "a/007"]
 VECTORS = np.arange(6.0).reshape(3, 2)
@@ -127,3 +129,19 @@ def test_exports_are_read_by_other_tools_inside_an_event_loop(sample_store, tmp_
     assert group["features/tiles"].attrs["columns"] == sample_store.feature_names("tiles")
     with pytest.raises(cbir.CbirError, match="exists already"):
         sample_store.export(tmp_path / "all.zarr")
+
+
+def test_the_table_becomes_python_values_without_pandas(sample_store):
+    script = (
+        "import sys, cbir_tasks as cbir, cbir_tasks.runtime.tuning as tuning\n"
+        "sys.meta_path.insert(0, tuning.RefusedImport('pandas', 'pyarrow'))\n"
+        "print(cbir.open_store(sys.argv[1]).table().to_pylist()[0]['modified'].year)"
+    )
+    assert int(run(sys.executable, "-c", script, sample_store.location).stdout) > 2020
+
+
+def test_open_files_can_be_explained(sample, sample_store):
+    with (sample / "cat/00.jpg").open("rb") as first, (sample / "cat/01.jpg").open("rb") as second:
+        found = sample_store.query([first, second], k=1, explain=True)
+    assert found["path"].to_pylist() == ["cat/00.jpg", "cat/01.jpg"]
+    assert all(found["explanation"].to_pylist())

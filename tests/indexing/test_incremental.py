@@ -61,11 +61,11 @@ EDITS = {
     "move": (lambda a: a.move("000.bmp", "z/a.bmp"), {"moved": 1, "unchanged": 5}),
     "copy": (lambda a: a.put("copy.bmp", 0), {"added": 1, "unchanged": 6}),
     "touch": (lambda a: a.touch("000.bmp"), {"unchanged": 6}),
-    "swap": (swap, {"changed": 2, "unchanged": 4}),
+    "swap": (swap, {"moved": 2, "unchanged": 4}),
     "remove": (lambda a: a.remove("000.bmp"), {"removed": 1, "unchanged": 5}),
     "overwrite": (
         lambda a: a.move("000.bmp", "001.bmp"),
-        {"changed": 1, "removed": 1, "unchanged": 4},
+        {"moved": 1, "removed": 1, "unchanged": 4},
     ),
     "move and copy": (
         lambda a: (a.move("000.bmp", "a.bmp"), a.put("b.bmp", 0)),
@@ -76,7 +76,7 @@ EDITS = {
         {"added": 2, "unchanged": 6, "computed": 1},
     ),
     "add broken": (lambda a: a.write("a.bmp", b""), {"skipped": 1, "unchanged": 6}),
-    "break": (lambda a: a.write("000.bmp", b"junk"), {"skipped": 1, "unchanged": 5}),
+    "break": (lambda a: a.write("000.bmp", b"junk"), {"damaged": 1, "unchanged": 5}),
 }
 
 
@@ -117,8 +117,24 @@ def test_a_run_with_no_change_loads_nothing_heavy(album):
 def test_include_and_exclude(six):
     assert counts(six.index(exclude="00[01].*")) == {"removed": 2, "unchanged": 4}
     summary = six.index(include=["000.bmp", "00[2-4].bmp"], exclude="004.bmp")
-    assert counts(summary) == {"added": 1, "removed": 2, "unchanged": 2, "computed": 1}
+    assert counts(summary) == {"returned": 1, "removed": 2, "unchanged": 2, "computed": 1}
     assert list(six.stored()) == ["000.bmp", "002.bmp", "003.bmp"]
+
+
+def test_a_store_remembers_its_patterns_until_they_are_changed_or_cleared(six, caplog):
+    six.index(exclude="000.*")
+    assert counts(six.index()) == {"unchanged": 5}
+    assert counts(six.index(include="00[0-3].*")) == {"unchanged": 3, "removed": 2}
+    assert "from --exclude '000.*' to --include '00[0-3].*' --exclude '000.*'" in caplog.text
+    assert six.index()["snapshot"] == 3
+    about = six.open().info()
+    assert (about["include"], about["exclude"]) == (["00[0-3].*"], ["000.*"])
+    with pytest.raises(CbirError, match=r"no images in .* with --include nothing --exclude"):
+        six.index(include="nothing")
+    six.index(clear_patterns=True, exclude="005.*")
+    assert list(six.stored()) == [f"00{number}.bmp" for number in range(5)]
+    six.index(clear_patterns=True)
+    assert six.index()["unchanged"] == 6
 
 
 def test_rehash_catches_an_edit_that_kept_size_and_time(six):
@@ -245,6 +261,42 @@ def test_many_failed_reads_fail_the_run_and_keep_the_rest(six, reads):
     assert six.index(max_failed_reads=8)["failed_reads"] == 8
     reads.faults.clear()
     assert six.index()["computed"] == 8
+
+
+def test_files_that_stay_unreadable_raise_the_alarm_once_and_stop_no_upkeep(six, reads, caplog):
+    def night():
+        return cbir.pipeline(six.source, six.store, evaluate=False, keep_days=0, workers=0)["index"]
+
+    def fail(numbers):
+        for number in numbers:
+            six.put(f"{number:03}.bmp", number + 100)
+            reads.faults[f"{number:03}.bmp"] = denied()
+
+    six.fill(20, first=30)
+    fail([0, 1, *range(10, 14)])
+    with pytest.raises(cbir.IncompleteError, match="6 files"):
+        night()
+    assert [event.action for event in six.manifest().history] == ["compact"]
+    assert (night()["failed_reads"], night()["stale"]) == (6, 2)
+    assert "one of 6 failed reads" in caplog.text
+    # A few more each night add up to another alarm.
+    fail(range(14, 17))
+    night()
+    fail(range(17, 20))
+    with pytest.raises(cbir.IncompleteError, match=r"6 files .* 014.bmp"):
+        night()
+    assert night()["failed_reads"] == 12
+    reads.faults.clear()
+    assert night()["computed"] == 12
+    fail([0, 1, *range(10, 14)])
+    with pytest.raises(cbir.IncompleteError):
+        night()
+
+
+def test_an_unreadable_file_does_not_lose_its_id_to_a_copy(six, reads):
+    six.put("copy.bmp", 0)
+    reads.faults["000.bmp"] = denied()
+    assert counts(six.index(rehash=True)) == {"added": 1, "stale": 1, "unchanged": 5}
 
 
 @pytest.mark.parametrize(

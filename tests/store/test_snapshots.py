@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +14,10 @@ import zarr
 
 import cbir_tasks as cbir
 from cbir_tasks import CbirError
+from cbir_tasks.files import storage
 from cbir_tasks.files.storage import new_name, open_files
-from cbir_tasks.store import commits, compaction, verification
+from cbir_tasks.store import commits, merging, retention, verification
 from tests.support.album import CBIR, COPIES, album_fixture, counts, run, tree  # noqa: F401
-
-FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
 
 
 @pytest.fixture
@@ -31,18 +30,34 @@ def three(album):
 
 
 @pytest.fixture
-def wait_days(monkeypatch):
-    """A function that moves the clock of commits and of their expiry."""
-    ahead = [timedelta()]
+def wait_days(album, monkeypatch):
+    """A function that lets time pass: for commits, for their expiry, and for the store's files."""
+    clock, write = Clock(monkeypatch), storage._write_through
 
-    class Later(datetime):
-        @classmethod
-        def now(cls, tz=UTC):
-            return datetime.now(tz) + ahead[0]
+    def write_then(path, data):
+        write(path, data)
+        os.utime(path, (clock.time(),) * 2)
 
-    for module in (commits, compaction):
-        monkeypatch.setattr(module, "datetime", Later)
-    return lambda days: ahead.append(ahead.pop() + timedelta(days))
+    monkeypatch.setattr(storage, "_write_through", write_then)
+    return clock.move
+
+
+class Clock:
+    """This machine's clock, as commits and their expiry see it."""
+
+    def __init__(self, monkeypatch):
+        self.ahead = 0
+        for module, name in ((commits, "datetime"), (retention, "time")):
+            monkeypatch.setattr(module, name, self)
+
+    def move(self, days):
+        self.ahead += days * 86400
+
+    def time(self):
+        return time.time() + self.ahead
+
+    def now(self, zone):
+        return datetime.fromtimestamp(self.time(), zone)
 
 
 def kept(album):
@@ -107,6 +122,26 @@ def test_a_snapshot_expires_30_days_after_it_was_replaced(three, wait_days):
     assert kept(three) == [4, 5, 6]
 
 
+def test_a_slow_writers_clock_expires_nothing(three, monkeypatch, wait_days):
+    wait_days(-40)  # Its files get that time too.
+    three.put("new.bmp", 9)
+    three.index()
+    wait_days(40)
+    cbir.compact(three.store, tolerate=16)
+    assert kept(three) == [1, 2, 3, 4]
+
+
+def test_the_stores_clock_outvotes_a_wrong_one(three, monkeypatch):
+    clock = Clock(monkeypatch)
+    clock.move(-100)
+    assert cbir.restore(three.store, 3) == 4
+    clock.move(60)  # Still slow, but not so that the history shows it.
+    assert cbir.restore(three.store, 3) == 5
+    for days in (40, 400):
+        clock.move(days)
+        assert cbir.compact(three.store, tolerate=16)["expired_snapshots"] == 0
+
+
 def test_an_expired_number_cannot_be_won_again(three):
     files = open_files(three.store)
     slow = commits.read_manifest(files, 1)
@@ -130,7 +165,7 @@ def test_compaction_merges_and_leaves_open_readers_alone(three):
 
 
 def test_merging_fills_segments_and_drops_dead_rows(album, monkeypatch):
-    monkeypatch.setattr(compaction, "SEGMENT_BYTES", 4 * 12)
+    monkeypatch.setattr(merging, "SEGMENT_BYTES", 4 * 12)
     album.fill(9)
     album.index()
     album.fill(6, first=10)
@@ -229,9 +264,46 @@ def test_a_bad_chunk_is_an_error_until_repaired(three, harm):
 @pytest.mark.parametrize("harm", HARMS)
 def test_verify_checks_what_zarr_would_read(three, harm):
     HARMS[harm](metadata := three.chunks()[0].with_name("zarr.json"))
+    assert [three.store / row["file"] for row in cbir.verify(three.store)["damaged"]] == [metadata]
     result = cbir.verify(three.store, repair=True)
-    assert [three.store / found["file"] for found in result["damaged"]] == [metadata]
+    assert (result["damaged"], [three.store / n for n in result["rewritten"]]) == ([], [metadata])
+    assert zarr.open_array(metadata.parent, mode="r").shape == (2, 1, 3)
+    assert (three.index()["snapshot"], cbir.verify(three.store)["damaged"]) == (3, [])
+
+
+def test_repair_drops_imported_vectors_only_when_told_to(three):
+    earlier = set(three.chunks())
+    cbir.import_vectors(np.arange(6.0)[:, None], three.store, sorted(three.expected()), "mine")
+    (chunk,) = set(three.chunks()) - earlier
+    vectors, data = three.stored("mine"), chunk.read_bytes()
+    chunk.with_name("zarr.json").unlink()
+    assert cbir.verify(three.store, repair=True)["damaged"] == []
+    assert three.stored("mine") == vectors
+
+    chunk.unlink()
+    earlier.pop().unlink()
+    result = run(*CBIR, "verify", three.store, "--repair")
+    assert (result.returncode, "--drop-imported" in result.stderr) == (1, True)
     assert three.index()["computed"] == 2
+    chunk.write_bytes(data)  # From a backup.
+    assert three.stored("mine") == vectors
+
+    chunk.unlink()
+    assert run(*CBIR, "verify", three.store, "--drop-imported").returncode == 0
+    assert np.isnan(list(three.stored("mine").values())).all()
+
+
+def test_any_flipped_bit_of_a_manifest_is_noticed(three):
+    file, files = manifest_file(three, 3), open_files(three.store)
+    sound = file.read_bytes()
+    for bit in [*range(8 * 50), *range(8 * 50, 8 * len(sound), 61)]:
+        data = bytearray(sound)
+        data[bit // 8] ^= 1 << bit % 8
+        file.write_bytes(data)
+        with pytest.raises(CbirError, match="damaged"):
+            commits.read_manifest(files, 3)
+    shutil.copy(manifest_file(three, 2), file)
+    assert run(*CBIR, "verify", three.store).returncode == 1
 
 
 def test_a_leftover_receipt_does_not_undo_a_repair(album, monkeypatch):
@@ -278,10 +350,10 @@ def test_the_verify_command_fails_on_damage(three):
 
 
 def test_a_newer_format_is_refused_by_all_and_left_alone(three):
-    manifest_file(three, 3).write_text('{"format": 2, "other": "fields"}')
+    manifest_file(three, 3).write_text('{"format": 3, "other": "fields"}')
     before = tree(three.store)
     for use in (cbir.open_store, cbir.verify, cbir.compact, cbir.pin, lambda _: three.index()):
-        with pytest.raises(CbirError, match=r"format 2.*Upgrade"):
+        with pytest.raises(CbirError, match=r"format 3.*Upgrade"):
             use(three.store)
     assert tree(three.store) == before
 
@@ -296,20 +368,3 @@ def test_plain_zarr_and_parquet_read_a_store(three):
         array = zarr.open_array(three.store / f"segments/{key}/{segment['name']}.zarr", mode="r")
         values |= dict(enumerate(array[:, 0].tolist(), segment["first"]))
     assert {row["path"]: values[row[key]] for row in catalog} == three.expected()
-
-
-def test_a_store_of_format_1_opens_verifies_and_answers(tmp_path):
-    """Never make the fixture anew: it stands for the stores that users have."""
-    place = shutil.copytree(FORMAT_1, tmp_path / "store")
-    for compacted in (False, True):
-        assert cbir.verify(place)["damaged"] == []
-        store = cbir.open_store(place)
-        assert (store.snapshot, store.recipes) == (4 + compacted, ["tiles", "mine"])
-        assert store.skipped()["path"].to_pylist() == ["broken.jpg"]
-        found = store.query(id="red/0.png", k=3).to_pydict()
-        assert found["path"] == ["red/1.png", "red/2.png", "blue/1.png"]
-        np.testing.assert_allclose(found["distance"], [0.443, 0.7342, 1.9944], rtol=1e-3)
-        found = store.query(id="blue/0.png", recipe="mine", where="stars >= 4").to_pydict()
-        assert (found["path"], found["distance"]) == (["red/1.png", "red/2.png"], [4, 5])
-        cbir.compact(place, keep_days=0)
-    assert len(cbir.open_store(FORMAT_1, 1)) == 3

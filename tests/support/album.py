@@ -27,7 +27,7 @@ from cbir_tasks.views.raw import RawValues
 
 PLUGIN = Path(__file__).with_name("color_plugin.py")
 CRASH, HANG, HANG_WITH_GIL, PREEMPT, GREEDY = range(201, 206)
-LISTED = ("added", "changed", "moved", "unchanged", "stale", "skipped")
+LISTED = ("added", "changed", "moved", "returned", "unchanged", "stale", "skipped", "damaged")
 COPIES = stored_form(cbir.load_recipe("copies")).fingerprints
 CBIR = sys.executable, "-m", "cbir_cli"
 

@@ -1,0 +1,42 @@
+"""Commit a snapshot without its damaged segments, which the next index run computes again."""
+
+from collections.abc import Set
+
+import numpy as np
+
+from ..errors import CbirError
+from ..files.columns import integers, nullable
+from ..files.storage import Files
+from .commits import commit, existing_manifest
+from .manifest import Manifest
+from .receipts import read_receipts, work_files
+from .revising import Revision
+from .segments import segment_files
+
+
+def drop_segments(files: Files, damaged: Set[str]) -> Manifest:
+    """The latest manifest, after any commit that it takes to be rid of these chunks."""
+    manifest = existing_manifest(files)
+    for name in damaged & {blob.name for blob in manifest.tables()}:
+        raise CbirError(
+            f"The catalog's file {name} is damaged, which cannot be repaired. Bring it back from "
+            "a backup, or `cbir restore` a sound snapshot."
+        )
+    # A receipt that outlived its commit would offer the same segment again.
+    receipts = read_receipts(files, work_files(files, ".parquet"))
+    files.delete(receipt.name for receipt in receipts if damaged & receipt.chunks().keys())
+
+    revision, features = Revision(files, manifest), dict(manifest.features)
+    for key, feature in manifest.features.items():
+        if bad := [s for s in feature.segments if segment_files(key, s)[0] in damaged]:
+            addresses = integers(revision.read([key], departed=True)[key])
+            lost = np.zeros(len(addresses), bool)
+            for segment in bad:
+                lost |= (addresses >= segment.first) & (addresses < segment.first + segment.rows)
+            revision.set_columns({key: nullable(np.where(lost, -1, addresses))}, lost)
+            sound = [segment for segment in feature.segments if segment not in bad]
+            features[key] = feature.model_copy(update={"segments": sound})
+    if features == manifest.features:
+        return manifest
+    repaired = revision.finish(manifest.model_copy(update={"features": features}))
+    return commit(files, repaired, "repair")
