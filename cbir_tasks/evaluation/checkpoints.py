@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import xxhash
-from filelock import FileLock
 
-from ..files.cache import cache_folder
-from ..files.storage import open_files
+from ..files.cache import lock
+from ..files.cache_folders import CacheError, cache_faults, cache_folder
+from ..files.seals import SEALED, read_sealed, write_sealed
 from ..kernels.arrays import Array
 from .measures import BlockScores
 from .relevance import Relevance
@@ -22,19 +22,29 @@ _LIFE_SECONDS = 30 * 86400
 
 class Checkpoints:
     def __init__(self, folder: Path) -> None:
-        self._files = open_files(folder)
+        self._folder = folder
 
     def has(self, recipe: int, block: slice) -> bool:
-        return self._files.size(f"{recipe}-{block.start}.npz") is not None
+        """Whether the block is there, and undamaged."""
+        return read_sealed(self._file(recipe, block)) is not None
 
     def save(self, recipe: int, block: slice, scores: BlockScores, nearest: Array) -> None:
         np.savez(buffer := io.BytesIO(), *scores, nearest)
-        self._files.write({f"{recipe}-{block.start}.npz": buffer.getvalue()})
+        with cache_faults(self._folder.parent.parent):
+            write_sealed(self._file(recipe, block), buffer.getvalue())
 
     def load(self, recipe: int, block: slice) -> tuple[BlockScores, Array]:
-        with np.load(io.BytesIO(self._files.read(f"{recipe}-{block.start}.npz"))) as saved:
+        if (data := read_sealed(self._file(recipe, block))) is None:
+            raise CacheError(
+                f"The cache {self._folder.parent.parent} lost a part of this evaluation while it "
+                "ran. Run it again: the other parts are kept."
+            )
+        with np.load(io.BytesIO(data)) as saved:
             *scores, nearest = saved.values()
         return BlockScores(*scores), nearest
+
+    def _file(self, recipe: int, block: slice) -> Path:
+        return self._folder / f"{recipe}-{block.start}{SEALED}"
 
 
 @contextmanager
@@ -48,10 +58,10 @@ def checkpoints(relevance: Relevance, settings: object) -> Iterator[Checkpoints]
         key.update(b"" if values is None else xxhash.xxh3_128_digest(values.tobytes()))
     # Apart from the cache's entries, which a large view would evict.
     folder = cache_folder("evaluations") / key.hexdigest()
-    for other in folder.parent.iterdir():
+    for other in folder.parent.glob("[0-9a-f]" * 32):
         with suppress(FileNotFoundError):
             if time.time() - other.stat().st_mtime > _LIFE_SECONDS:
                 shutil.rmtree(other, ignore_errors=True)
-    with FileLock(cache_folder("locks") / folder.name):
+    with lock(folder.name):
         yield Checkpoints(folder)
         shutil.rmtree(folder, ignore_errors=True)

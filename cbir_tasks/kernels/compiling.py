@@ -1,18 +1,28 @@
 """Compile kernels with numba: cached on disk, and free of the GIL."""
 
+import logging
 import os
+import pickle
+import sys
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite
 import numba
-from numba.core import caching
+import numpy as np
+import xxhash
+from numba.core import caching, compiler, serialize
 
-from ..files.cache import cache_folder
+from ..files.cache_folders import cache_folder, is_ours
+from ..files.seals import SEALED, read_sealed, write_sealed
+from .stamps import stamp
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_PACKAGE = Path(__file__).parents[1]
+_TOOLS = repr([numba.__version__, llvmlite.__version__, np.__version__]).encode()
 
 
 def kernel(function: Function) -> Function:
@@ -27,25 +37,59 @@ def summing_kernel(function: Function) -> Function:
 
 def _compile(function: Function, fastmath: bool | set[str]) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
-    # This is what `cache=True` does, but with a cache that needs no setting of the whole process.
-    compiled._cache = _Cache(function)
+    compiled._cache = _Cache(compiled)
     return cast(Function, compiled)
 
 
-class _Locator(caching.InTreeCacheLocator):  # type: ignore[misc]
-    """Kernels lie beside their source, or in the user's cache if the install is read-only."""
+class _Cache(caching.NullCache):  # type: ignore[misc]
+    """A sealed file for each signature of a kernel.
 
-    def get_cache_path(self) -> str:
-        beside = Path(super().get_cache_path())
-        if not numba.config.CACHE_DIR and os.access(_PACKAGE, os.W_OK):
-            return str(beside)
-        root = Path(numba.config.CACHE_DIR or cache_folder("kernels"))
-        return str(root / self.get_suitable_cache_subpath(self._py_file))
+    That of `cache=True` sees only edits to a kernel's own file, and fails on a damaged one.
+    """
+
+    def __init__(self, compiled: Any) -> None:
+        self._compiled = compiled
+
+    @cached_property
+    def _version(self) -> bytes:
+        return _TOOLS + stamp(self._compiled)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        saved = read_sealed(self._file(signature, context.codegen()))
+        if saved is None or not saved.startswith(self._version):
+            _announce()
+            return None
+        parts = pickle.loads(saved.removeprefix(self._version))
+        return compiler.CompileResult._rebuild(context, *parts)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if not result.library.has_dynamic_globals:  # Those are addresses in this process.
+            file = self._file(signature, result.codegen)
+            with suppress(OSError):  # On a full disk the kernel runs all the same.
+                write_sealed(file, self._version + serialize.dumps(result._reduce()))
+
+    def _file(self, signature: Any, codegen: Any) -> Path:
+        function = self._compiled.py_func
+        source = Path(function.__code__.co_filename)
+        types = [(kind, getattr(kind, "fields", ())) for kind in signature]
+        variant = repr([types, codegen.magic_tuple(), sys.implementation.cache_tag])
+        name = f"{source.stem}.{function.__name__}-{xxhash.xxh3_64_hexdigest(variant.encode())}"
+        return _folder(source.parent) / (name + SEALED)
 
 
-class _Implementation(caching.CompileResultCacheImpl):  # type: ignore[misc]
-    _locator_classes = (_Locator,)
+def _folder(sources: Path) -> Path:
+    """Kernels lie beside their source if that is the user's to write to, and else in the cache."""
+    beside = sources / "__pycache__"
+    place = beside if beside.exists() else sources
+    if not numba.config.CACHE_DIR and os.access(place, os.W_OK) and is_ours(place.stat()):
+        return beside
+    root = Path(numba.config.CACHE_DIR or cache_folder("kernels"))
+    return root / f"{sources.name}-{xxhash.xxh3_64_hexdigest(bytes(sources))}"
 
 
-class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    _impl_class = _Implementation
+@cache
+def _announce() -> None:
+    """Explain the wait to a person at a terminal. To a log it is only information."""
+    level = logging.WARNING if os.isatty(2) else logging.INFO
+    logging.getLogger("cbir").log(level, "Compiling for this machine. Later runs start sooner.")

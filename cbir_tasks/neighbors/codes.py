@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..files.cache import save_array
 from ..kernels.arrays import Array, frozen
 from ..kernels.compiling import kernel, summing_kernel
 from ..kernels.simd import CODE_ROWS, LANES, code_block, code_row, difference_pair, trailing_zeros
@@ -42,7 +43,7 @@ class Codes(NamedTuple):
 
 def write_codes(blocks: Iterable[Array], center: Array, folder: Path) -> None:
     """Code blocks of rows, all but the last a multiple of LANES long."""
-    np.save(folder / "center.npy", center)
+    save_array(folder / "center.npy", center)
     with (folder / "panels").open("wb") as panels, (folder / "row_terms").open("wb") as row_terms:
         for block in blocks:
             codes = Codes.of(block, center)

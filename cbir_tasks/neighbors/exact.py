@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..files.cache import cached
+from ..files.cache import open_cached
 from ..kernels.arrays import Array, frozen
 from ..kernels.panels import ROOTS
 from ..kernels.simd import LANES
@@ -56,7 +56,7 @@ class ExactIndex(NeighborIndex):
 
         if self._cache_key is None:
             return Codes.of(self.matrix, center())
-        return Codes.open(cached(f"codes-{self._cache_key}", write))
+        return open_cached(f"codes-{self._cache_key}", write, Codes.open)
 
     def take(self, rows: Array) -> Array:
         """Blocks of a large file do not stay in this process's memory."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..files.cache import cached
+from ..files.cache import open_cached, save_array
 from ..kernels.arrays import Array, frozen
 from ..neighbors.index import Neighbors
 from ..runtime.cluster import Cluster
@@ -54,9 +54,11 @@ def open_diffusion(view: View, cluster: Cluster) -> Diffusion:
         neighbors, distances = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
         for rows, found in all_nearest(view, NEIGHBORS, cluster):
             neighbors[rows], distances[rows] = found.rows, found.distances
-        np.save(folder / "neighbors.npy", neighbors)
-        np.save(folder / "weights.npy", edge_weights(neighbors, distances))
+        save_array(folder / "neighbors.npy", neighbors)
+        save_array(folder / "weights.npy", edge_weights(neighbors, distances))
 
-    folder = cached(f"graph-{view.key}", write)
-    names = "neighbors.npy", "weights.npy"
-    return Diffusion(*(np.asarray(np.load(folder / name, "r")) for name in names))
+    def read(folder: Path) -> Diffusion:
+        names = "neighbors.npy", "weights.npy"
+        return Diffusion(*(np.asarray(np.load(folder / name, "r")) for name in names))
+
+    return open_cached(f"graph-{view.key}", write, read)

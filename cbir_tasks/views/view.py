@@ -10,7 +10,7 @@ import pyarrow as pa
 import xxhash
 
 from ..errors import CbirError
-from ..files.cache import cached
+from ..files.cache import open_cached, save_array
 from ..kernels.arrays import Array
 from ..neighbors.exact import ExactIndex
 from ..neighbors.index import row_blocks
@@ -37,15 +37,15 @@ class View:
     Rows are numbered as the snapshot's images are.
     """
 
-    def __init__(self, snapshot: Snapshot, recipe: StoredRecipe) -> None:
+    def __init__(self, snapshot: Snapshot, recipe: StoredRecipe, on_worker: bool = False) -> None:
         self.snapshot, self.recipe, self.raw = snapshot, recipe, RawValues(snapshot, recipe)
         digests = [snapshot.manifest.features[key].digest for key in recipe.fingerprints]
         definition = recipe.recipe.model_dump_json(exclude={"name", "description"})
         self.key = xxhash.xxh3_128_hexdigest(repr([code_version(), digests, definition]).encode())
-        self._built: _Built | None = None
+        self._on_worker, self._built = on_worker, _recent.get(self.key) if on_worker else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return View, (self.snapshot, self.recipe)
+        return View, (self.snapshot, self.recipe, True)
 
     @property
     def scaling(self) -> Scaling:
@@ -63,11 +63,10 @@ class View:
 
     def _open(self) -> _Built:
         if self._built is None:
-            self._built = _recent.get(self.key) or self._read(
-                cached(f"view-{self.key}", self._write)
-            )
-            _recent.clear()
-            _recent[self.key] = self._built
+            self._built = open_cached(f"view-{self.key}", self._write, self._read)
+            if self._on_worker:
+                _recent.clear()
+                _recent[self.key] = self._built
         return self._built
 
     def _read(self, folder: Path) -> _Built:
@@ -103,11 +102,11 @@ class View:
         arrays = {"covered": covered, "ties": ties, "by_tie": by_tie, "statistics": statistics}
         for name, array in {**arrays, "axes": scaling.axes}.items():
             if array is not None:
-                np.save(folder / name, array)
+                save_array(folder / f"{name}.npy", array)
 
 
 _recent: dict[str, _Built] = {}
-"""The last view opened, which a worker's next task will want too."""
+"""The last view that a worker opened, which its next task will want too."""
 
 
 def _shuffled(paths: pa.Array) -> Array:
