@@ -20,7 +20,7 @@ from ..errors import CbirError
 
 DEFAULT_GIGABYTES = 20
 
-_SIZE = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:e\+?\d+)?|inf)\s*(?:([kmgt])(i?)b?)?", re.IGNORECASE)
+_SIZE = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf)\s*(?:([kmgt])(i?)b?)?", re.IGNORECASE)
 _WRITING_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 

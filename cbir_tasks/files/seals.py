@@ -70,4 +70,4 @@ def is_whole(folder: Path, *, in_full: bool = False) -> bool:
 
 def _checksum(path: Path) -> str:
     with path.open("rb") as file:
-        return file_digest(file, cast(Any, xxhash.xxh3_128)).hexdigest()
+        return str(file_digest(file, cast(Any, xxhash.xxh3_128)).hexdigest())
