@@ -6,6 +6,7 @@ that name arrays are their addresses.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -16,6 +17,10 @@ from numba.extending import intrinsic
 LANES = 16
 FLOAT_ROWS = 5
 CODE_ROWS = 4
+
+# Squares below 2**-126 lose digits in float32. A sum of squares that is faint enough for that to
+# matter is taken again, of differences that are magnified by a power of two.
+_FAINT, _MAGNIFIED = 2.0**-100, 2.0**100
 
 _F32, _I8, _I16, _I32, _I64 = ir.FloatType(), *(ir.IntType(bits) for bits in (8, 16, 32, 64))
 
@@ -51,6 +56,37 @@ class _Vectors:
             cgutils.get_or_insert_function(self.builder.module, kind, name), arguments
         )
 
+    def constant(self, value: float) -> Any:
+        return ir.VectorType(_F32, self.lanes)([value] * self.lanes)
+
+    def float_sums(
+        self, rows: Any, panel: Any, start: Any, stop: Any, factors: Callable[[Any, Any], Any]
+    ) -> list[Any]:
+        """For each row and lane, the sum over start:stop of the product of two `factors`.
+
+        Those are made from the row's value and the lane's.
+        """
+        builder, sums = self.builder, self.zeros(_F32, len(rows))
+        with cgutils.for_range(builder, stop, start) as loop:
+            column = self.load(panel, _F32, builder.mul(loop.index, _I64(self.lanes)))
+            for row, total in zip(rows, sums, strict=True):
+                a, b = factors(self.broadcast(row, _F32, loop.index), column)
+                builder.store(self.call("fmuladd", a, b, builder.load(total)), total)
+        return sums
+
+    def take_roots(self, squares: Sequence[Any], magnified: Callable[[], Sequence[Any]]) -> None:
+        """Replace sums of squares by their roots. Faint ones are taken from `magnified` sums."""
+        builder, limit = self.builder, self.constant(_FAINT)
+        faint = [builder.fcmp_ordered("<", builder.load(total), limit) for total in squares]
+        for total in squares:
+            builder.store(self.call("sqrt", builder.load(total)), total)
+        lanes = builder.bitcast(reduce(builder.or_, faint), ir.IntType(self.lanes))
+        with builder.if_then(cgutils.is_not_null(builder, lanes), likely=False):
+            for total, which, again in zip(squares, faint, magnified(), strict=True):
+                root = self.call("sqrt", builder.load(again))
+                root = builder.fmul(root, self.constant(1 / _MAGNIFIED))
+                builder.store(builder.select(which, root, builder.load(total)), total)
+
     def integer_dots(
         self, rows: Any, count: int, stride: int, panel: Any, kind: Any, pairs: Any
     ) -> list[Any]:
@@ -84,24 +120,25 @@ def _float_block(lanes: int, differences: bool) -> Any:
     ) -> Any:
         """For each row and lane, sum squared differences (or products) over start:stop.
 
-        Store the sums, or with `root` their roots; with `add`, add them to what is there.
+        Store the sums, or with `root` the roots of squares; with `add`, add them to what is there.
         """
 
         def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
             rows, panel, start, stop, outs, root, add = arguments
             rows, outs = (cgutils.unpack_tuple(builder, each) for each in (rows, outs))
             v = _Vectors(builder, lanes)
-            sums = v.zeros(_F32, len(rows))
-            with cgutils.for_range(builder, stop, start) as loop:
-                column = v.load(panel, _F32, builder.mul(loop.index, _I64(lanes)))
-                for row, total in zip(rows, sums, strict=True):
-                    a, b = v.broadcast(row, _F32, loop.index), column
-                    if differences:
-                        a = b = builder.fsub(a, b)
-                    builder.store(v.call("fmuladd", a, b, builder.load(total)), total)
-            with builder.if_then(root):
-                for total in sums:
-                    builder.store(v.call("sqrt", builder.load(total)), total)
+            sums_of = partial(v.float_sums, rows, panel, start, stop)
+
+            def plain(a: Any, b: Any) -> Any:
+                return [builder.fsub(a, b)] * 2 if differences else [a, b]
+
+            def magnified(a: Any, b: Any) -> Any:
+                return [builder.fmul(builder.fsub(a, b), v.constant(_MAGNIFIED))] * 2
+
+            sums = sums_of(plain)
+            if differences:
+                with builder.if_then(root):
+                    v.take_roots(sums, lambda: sums_of(magnified))
             with builder.if_then(add):
                 for out, total in zip(outs, sums, strict=True):
                     builder.store(builder.fadd(v.load(out, _F32, 0), builder.load(total)), total)

@@ -14,10 +14,13 @@ from ..files.cache import save_array
 from ..kernels.arrays import Array, frozen
 from ..kernels.compiling import kernel, summing_kernel
 from ..kernels.simd import CODE_ROWS, LANES, code_block, code_row, difference_pair, trailing_zeros
+from .blanks import Blanks, corrected, find_blanks, mark_blanks
 from .keys import push
 
 # Lengths are shortened and reaches stretched by this much, for the rounding of float32.
 _SLACK = 1e-5
+# The scan compares squares, and those of lengths below this lose digits in float32.
+_LEAST_REACH = 1e-16
 _CHUNK_BYTES = 2**17
 
 
@@ -87,6 +90,7 @@ def scan(
     queries: Array,
     own: Array,
     root: bool,
+    blanks: Blanks,
     heaps: Array,
 ) -> None:
     """Offer the allowed rows of panels first:last to each query's heap, but for its own row."""
@@ -94,9 +98,13 @@ def scan(
     top = min(32000, 2**31 // (128 * (width + 1)))  # So that no sum overflows.
     coded, terms = _quantize(queries, codes.center, top, CODE_ROWS)
     flat = terms.reshape(-1, 3)
-    errors, stretch = flat[:, 2].copy(), 1 + _SLACK + width * 1e-7
+    errors, stretch = flat[:, 2] + _LEAST_REACH, 1 + _SLACK + width * 1e-7
     exact = np.empty(1, np.float32)
     exact_bits = exact.view(np.int32)
+    marks, row_marks = (
+        find_blanks(queries, blanks.bounds),
+        np.empty(len(blanks.penalties), np.bool_),
+    )
 
     def set_reach(q: int) -> None:
         exact_bits[0] = heaps[q, 0] >> 32
@@ -129,6 +137,9 @@ def scan(
                         difference_pair(
                             (a,), b, 0, width, (np.int64(exact.ctypes.data),), root, False
                         )
+                        if len(row_marks):  # This only adds, so the codes still bound it.
+                            mark_blanks(matrix[row], blanks.bounds, row_marks)
+                            exact[0] = corrected(exact[0], marks[q], row_marks, blanks)
                         key = np.int64(exact_bits[0]) << 32 | ties[row]
                         if key < heaps[q, 0]:
                             push(heaps[q], key)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels.arrays import Array
+from .blanks import NO_BLANKS
 
 Shapes = Sequence[tuple[int, int]]
 """The tiles and values of each group of a recipe."""
@@ -18,13 +19,18 @@ class Distance(ABC):
 
     norm: int | None = None
     """ROOTS if it is the plain Euclidean distance between rows, and SQUARES if it is the square."""
+    blanks = NO_BLANKS
+    """How that is corrected where a vector is all zeros."""
+    horizon = np.inf
+    """Only a row that has nothing to be compared by lies farther than this."""
     tiles = 1
     """How many tiles of an image meet each tile of another."""
     keeps_places = False
     """Whether each value of a row stands where its raw value does."""
 
-    def __init__(self, shapes: Shapes, weights: Sequence[float]) -> None:
-        self.shapes, self.weights = shapes, weights
+    def __init__(self, shapes: Shapes, weights: Sequence[float], centered: bool = False) -> None:
+        """If values are `centered`, zero stands for the collection's mean, and not for nothing."""
+        self.shapes, self.weights, self.centered = shapes, weights, centered
         self.width = sum(tiles * values for tiles, values in shapes)
 
     @abstractmethod

@@ -89,7 +89,8 @@ class ExactIndex(NeighborIndex):
             if codes is not None:
                 first, last = (len(codes.panels) * n // pieces for n in (piece, piece + 1))
                 rows, asked = (self.matrix, self.ties, allowed), (queries[which], own[which])
-                scan(codes, first, last, *rows, *asked, self.distance.norm == ROOTS, heaps)
+                how = self.distance.norm == ROOTS, self.distance.blanks
+                scan(codes, first, last, *rows, *asked, *how, heaps)
             else:
                 gallery = np.array_split(np.flatnonzero(allowed), pieces)[piece]
                 for lines, bits, ties in self.sweep(queries[which], gallery, own[which]):

@@ -14,8 +14,8 @@ from .distance import Distance, Shapes, share_lengths, side_by_side, weighed_by_
 class _TileSets(Distance):
     """Two tiles lie as far apart as the weighted sum of their groups' Euclidean distances."""
 
-    def __init__(self, shapes: Shapes, weights: Sequence[float]) -> None:
-        super().__init__(shapes, weights)
+    def __init__(self, shapes: Shapes, weights: Sequence[float], centered: bool = False) -> None:
+        super().__init__(shapes, weights, centered)
         self.tiles = shapes[0][0]
         self.bounds = np.cumsum([0, *(values for _, values in shapes)])
         """Where each group starts in a tile."""

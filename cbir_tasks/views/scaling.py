@@ -29,10 +29,7 @@ class Scaling:
 
     @cached_property
     def distance(self) -> Distance:
-        build = DISTANCES[self.recipe.distance]
-        if self.recipe.projection:
-            return build([(1, len(self.mean) if self.axes is None else self.axes.shape[1])], [1])
-        return build(self.shapes, [group.weight for group in self.recipe.groups])
+        return distance_of(self.recipe, self.shapes, self.axes)
 
     def rows(self, raw: Array) -> Array:
         """The view's rows for these raw values. Equal values give equal rows, bit for bit."""
@@ -79,13 +76,22 @@ class Scaling:
         return pack(self.axes.T)
 
 
+def distance_of(recipe: Recipe, shapes: Shapes, axes: Array | None = None) -> Distance:
+    """The distance between rows of this recipe, once they are projected on any `axes`."""
+    build = DISTANCES[recipe.distance]
+    if recipe.projection:
+        width = sum(tiles * values for tiles, values in shapes) if axes is None else axes.shape[1]
+        return build([(1, width)], [1], centered=True)
+    return build(shapes, [group.weight for group in recipe.groups], _centers(recipe))
+
+
 def fit(
     recipe: Recipe, shapes: Shapes, blocks: Iterable[Array], sample: Callable[[], Array]
 ) -> Scaling:
     """Statistics from all `blocks` of raw values, and a projection from a `sample` of them."""
     width = sum(tiles * values for tiles, values in shapes)
     mean, scale = np.zeros((1, width)), np.ones((1, width))
-    if recipe.projection or any(group.standardize or group.balance for group in recipe.groups):
+    if _centers(recipe):
         statistics = _moments(_reshaped(recipe, shapes, block) for block in blocks)
         parts = (split_groups(values[None], shapes) for values in (*statistics, mean[0], scale[0]))
         for group, means, variances, center, factor in zip(recipe.groups, *parts, strict=True):
@@ -104,6 +110,11 @@ def fit(
     if recipe.projection:
         return replace(scaling, axes=principal_axes(scaling.scaled(sample()), recipe.projection))
     return scaling
+
+
+def _centers(recipe: Recipe) -> bool:
+    """Whether the recipe subtracts the collection's mean from some values."""
+    return bool(recipe.projection) or any(g.standardize or g.balance for g in recipe.groups)
 
 
 def _reshaped(recipe: Recipe, shapes: Shapes, raw: Array) -> Array:
