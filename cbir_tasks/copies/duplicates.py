@@ -19,6 +19,7 @@ from ..views.choosing import choose_recipe
 from ..views.raw import RawValues
 from ..views.view import View
 from .alignment import mismatches
+from .clumps import clump_leaders
 
 MISMATCH = 0.03
 _CANDIDATES, _OUTLINE_REACH = 12, 0.3
@@ -72,7 +73,7 @@ def _links(
     distinct: Array,
     cluster: Cluster,
 ) -> tuple[Array, Array, Array]:
-    """Pairs of near copies, with their distances."""
+    """Pairs that join all near copies. Each image's nearest is among them, with its distance."""
     copies = stored_form(load_recipe(COPIES_RECIPE))
     if recipe is None and snapshot.has(copies):
         outlines, miniatures = (_group(copies, number) for number in (0, 1))
@@ -89,7 +90,12 @@ def _links(
         cluster.monitor.note(
             f"Finding equal values of {stored.name}. For near ones, add --max-distance."
         )
-    return _pairs(View(snapshot, stored), limit or 0, distinct, cluster)
+    view, limit = View(snapshot, stored), limit or 0
+    lefts, rights, gaps = _pairs(view, limit, distinct, cluster)
+    # A pair is missing only if both of its images had their fill of nearer candidates.
+    crowded = np.flatnonzero(np.bincount(np.r_[lefts, rights]) >= _CANDIDATES)
+    leaders = clump_leaders(view, crowded, limit, cluster)
+    return np.r_[lefts, crowded], np.r_[rights, leaders], np.r_[gaps, np.full(len(crowded), np.inf)]
 
 
 def _group(stored: StoredRecipe, number: int) -> StoredRecipe:

@@ -1,11 +1,15 @@
 import shutil
+import tracemalloc
 
 import numpy as np
 import pytest
 import skimage
 from PIL import Image
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 
 import cbir_tasks as cbir
+from tests.support.vectors import vector_store
 
 
 def groups(table):
@@ -47,3 +51,36 @@ def test_imported_vectors_group_within_a_distance(tmp_path):
         set("abc"),
         set("ef"),
     ]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_groups_are_those_of_all_pairs_within_the_distance(tmp_path, workers):
+    """Tight clumps fill their members' candidates, and only pairs across clumps make the groups."""
+    random = np.random.default_rng(0)
+    sizes = random.choice([1, 2, 12, 13, 14, 60], 130)
+    centers = np.repeat(random.uniform(0, 12, (len(sizes), 2)), sizes, axis=0)
+    # The width makes a search take the gallery in several blocks.
+    vectors = np.zeros((len(centers), 2048), np.float32)
+    vectors[:, :2] = random.permutation(centers + random.normal(size=centers.shape) * 1e-3)
+    store, paths = vector_store(tmp_path, vectors)
+    distances = cdist(vectors[:, :2], vectors[:, :2])
+    labels = connected_components(distances <= 0.9)[1]
+    expected = [{paths[row] for row in np.flatnonzero(labels == n)} for n in set(labels)]
+    found = store.duplicates("v", max_distance=0.9, workers=workers)
+    assert list(map(set, groups(found))) == sorted((g for g in expected if len(g) > 1), key=min)
+    nearest = dict(zip(paths, np.sort(distances)[:, 1], strict=True))
+    for row in found.to_pylist():
+        assert row["kind"] == "original" or row["distance"] == pytest.approx(nearest[row["path"]])
+
+
+def test_a_clump_of_thousands_takes_little_memory(tmp_path):
+    store, _ = vector_store(tmp_path, np.arange(6000.0)[:, None] % 2)
+    assert len(groups(store.duplicates(max_distance=0.5))) == 2
+    tracemalloc.start()
+    try:
+        found = store.duplicates(max_distance=1)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert list(map(len, groups(found))) == [6000]
+    assert peak < 30e6  # Its 18 million pairs would take 144 MB.
