@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,8 @@ class FeatureMatrix:
 
     def names(self) -> list[str]:
         """`descriptor.value`, after `tileN.` where there are tiles; or numbered components."""
-        if self.scaled and (axes := self.view.scaling.axes) is not None:
+        fitted = self.scaled and self.view.snapshot.manifest.images  # No images, no projection.
+        if fitted and (axes := self.view.scaling.axes) is not None:
             return [f"component{number}" for number in range(axes.shape[1])]
         names: dict[int, str] = {}
         for label, feature, columns in self.view.raw.layout():
@@ -53,6 +55,8 @@ class FeatureMatrix:
         import dask.array
 
         width, read = len(self.names()), dask.delayed(self._read_span, traverse=False)
+        if not self.view.snapshot.manifest.images:
+            return dask.array.empty((0, width), dtype=np.float32)
         return dask.array.concatenate(
             [
                 dask.array.from_delayed(
@@ -77,7 +81,12 @@ def export(table: pa.Table, features: dict[str, FeatureMatrix], target: Place) -
         if location.fs.exists(location.path()):
             raise CbirError(f"{location} exists already. Remove it, or choose another name.")
         if not location.is_local:
-            write(table, features, location)
+            try:
+                write(table, features, location)
+            except BaseException:
+                with suppress(OSError):  # A part of an export would pass for the whole.
+                    _remove(location)
+                raise
             return
     draft = Path(location.url).with_name(f".{new_name()}.draft")
     draft.mkdir(parents=True)
@@ -86,6 +95,12 @@ def export(table: pa.Table, features: dict[str, FeatureMatrix], target: Place) -
         (draft / "export").rename(location.url)
     finally:
         shutil.rmtree(draft)
+
+
+def _remove(location: Location) -> None:
+    # One by one, since `rm` would read a name such as x[1].zarr as a pattern.
+    for path in location.fs.find(location.path()):
+        location.fs.rm_file(path)
 
 
 def _parquet(table: pa.Table, features: dict[str, FeatureMatrix], location: Location) -> None:
@@ -110,8 +125,13 @@ def _parquet(table: pa.Table, features: dict[str, FeatureMatrix], location: Loca
 
 def _zarr(table: pa.Table, features: dict[str, FeatureMatrix], location: Location) -> None:
     import zarr
+    from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 
-    place = location.url if location.is_local else location.fs.get_mapper(location.path())
+    place: Any = location.url
+    if not location.is_local:
+        # Given the file system itself, Zarr would make a copy of it that lacks some options.
+        wrapped = AsyncFileSystemWrapper(location.fs, asynchronous=True)
+        place = zarr.storage.FsspecStore(wrapped, path=location.path())
     attributes = {key.decode(): value.decode() for key, value in table.schema.metadata.items()}
     group = zarr.create_group(place, attributes=attributes)
     for name, column in zip(table.column_names, table.columns, strict=True):
@@ -131,7 +151,7 @@ def _zarr(table: pa.Table, features: dict[str, FeatureMatrix], location: Locatio
         array = group.create_array(
             f"features/{recipe}",
             shape=(len(table), len(names)),
-            chunks=(len(blocks[0]), len(names)),
+            chunks=(len(blocks[0]) if blocks else 1, len(names)),
             dtype="float32",
             fill_value=np.nan,
             compressors=None,
