@@ -101,10 +101,8 @@ def scan(
     errors, stretch = flat[:, 2] + _LEAST_REACH, 1 + _SLACK + width * 1e-7
     exact = np.empty(1, np.float32)
     exact_bits = exact.view(np.int32)
-    marks, row_marks = (
-        find_blanks(queries, blanks.bounds),
-        np.empty(len(blanks.penalties), np.bool_),
-    )
+    marks = find_blanks(queries, blanks.bounds)
+    row_marks = np.empty(len(blanks.penalties), np.bool_)
 
     def set_reach(q: int) -> None:
         exact_bits[0] = heaps[q, 0] >> 32
