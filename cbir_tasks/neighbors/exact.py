@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..files.cache import cached
+from ..files.cache import open_cached
 from ..kernels.arrays import Array, frozen
 from ..kernels.panels import ROOTS
 from ..kernels.simd import LANES
@@ -56,7 +56,7 @@ class ExactIndex(NeighborIndex):
 
         if self._cache_key is None:
             return Codes.of(self.matrix, center())
-        return Codes.open(cached(f"codes-{self._cache_key}", write))
+        return open_cached(f"codes-{self._cache_key}", write, Codes.open)
 
     def take(self, rows: Array) -> Array:
         """Blocks of a large file do not stay in this process's memory."""
@@ -89,7 +89,8 @@ class ExactIndex(NeighborIndex):
             if codes is not None:
                 first, last = (len(codes.panels) * n // pieces for n in (piece, piece + 1))
                 rows, asked = (self.matrix, self.ties, allowed), (queries[which], own[which])
-                scan(codes, first, last, *rows, *asked, self.distance.norm == ROOTS, heaps)
+                how = self.distance.norm == ROOTS, self.distance.blanks
+                scan(codes, first, last, *rows, *asked, *how, heaps)
             else:
                 gallery = np.array_split(np.flatnonzero(allowed), pieces)[piece]
                 for lines, bits, ties in self.sweep(queries[which], gallery, own[which]):
