@@ -1,14 +1,16 @@
 """Class labels from folders, from Wang's numbering, or from a table."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import CbirError
-from ..files.columns import encode, integers, pick, strings, take, whole
+from ..files.columns import encode, integers, only, pick, strings, take, whole
 from ..files.paths import match_paths
+from ..files.spellings import NEVER_TEXT, spelled
 from ..kernels.arrays import Array
 from .groups import Groups
 from .judgments import Images, Judgments, Remarks
@@ -19,6 +21,9 @@ COREL_CLASSES = (
 )
 _BLANK, _QUERY, _GALLERY, _IGNORE = range(4)
 _SPLITS = {"query": _QUERY, "queries": _QUERY, "gallery": _GALLERY, "ignore": _IGNORE}
+_NO_VALUE = f"{NEVER_TEXT}|NA|nan|NAN"
+# As programs write floats: 1.0 and 1.000e+00. Not 1.000, which may be a thousand, or the code 12e3.
+_FLOAT = r"-?(?:0|[1-9]\d*)[.,](?:00?|0{4,})|-?\d(?:\.\d+)?[eE]\+\d\d?"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +34,7 @@ class Labels:
     names: pa.Array  # null for no label
     splits: Array
     typed: pa.Array | None = None  # the paths as a table has them
+    voided: pa.Array | None = None  # the spellings in a table, such as NA, that count as no label
 
     def mask(self, split: int, count: int) -> Array:
         """Which of `count` images are said to be in this split."""
@@ -58,7 +64,8 @@ def table_labels(table: pa.Table, name: str, images: Images) -> Labels:
     typed = whole(table["path"])
     splits = np.full(len(table), _BLANK)
     if "split" in table.column_names:
-        codes, words = encode(pc.utf8_lower(table["split"]))
+        given = only(~spelled(table["split"], _NO_VALUE), table["split"])
+        codes, words = encode(pc.utf8_lower(given))
         known = [_SPLITS.get(word, -1) for word in words.to_pylist()]
         splits = pick(np.array(known, int), codes, _BLANK)
         if len(wrong := np.flatnonzero(splits < 0)):
@@ -68,7 +75,8 @@ def table_labels(table: pa.Table, name: str, images: Images) -> Labels:
                 "Use query, gallery or ignore, or rename that column."
             )
     rows = match_paths(typed, images.paths, images.source)
-    labels = Labels(rows, whole(table["label"]), splits, typed)
+    names, voided = _class_names(whole(table["label"]))
+    labels = Labels(rows, names, splits, typed, voided)
     query, gallery, ignore = (
         labels.mask(s, len(images.paths)) for s in (_QUERY, _GALLERY, _IGNORE)
     )
@@ -81,7 +89,7 @@ def table_labels(table: pa.Table, name: str, images: Images) -> Labels:
 def judge_within(labels: Labels, images: Images, origin: str, remarks: Remarks) -> Judgments:
     """One store's images against each other: all of them, or as the splits say."""
     count = len(images.paths)
-    _note_unmatched(labels, labels.rows < 0, remarks)
+    _note_unused(labels, labels.rows < 0, remarks)
     ignored = labels.mask(_IGNORE, count)
     remarks.add("ignored", "Images ignored on request", images.paths, np.flatnonzero(ignored))
     asking = gallery = images.usable & ~ignored
@@ -107,10 +115,10 @@ def judge_across(
     query_rows = np.where(asked.splits == _GALLERY, -1, asked.rows)
     rows = np.where(labels.splits == _QUERY, -1, labels.rows)
     if labels.typed is not None and asked.typed is not None and labels.typed.equals(asked.typed):
-        _note_unmatched(labels, (rows < 0) & (query_rows < 0), remarks)
+        _note_unused(labels, (rows < 0) & (query_rows < 0), remarks)
     else:
-        _note_unmatched(labels, labels.rows < 0, remarks)
-        _note_unmatched(asked, asked.rows < 0, remarks)
+        _note_unused(labels, labels.rows < 0, remarks)
+        _note_unused(asked, asked.rows < 0, remarks)
     codes, classes = _classes(pa.concat_arrays([asked.names, labels.names]), remarks)
     of_queries = _of_images(query_rows, codes[: len(query_rows)], len(queries.paths))
     of_gallery = _of_images(rows, codes[len(query_rows) :], len(images.paths))
@@ -127,14 +135,31 @@ def judge_across(
     return _judgments(origin, masks[0], masks[1], of_queries, of_gallery, classes)
 
 
+def _class_names(labels: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Labels with whole numbers written in one way, and the spellings that became null."""
+    codes, names = encode(labels)
+    absent, floats = spelled(names, _NO_VALUE), spelled(names, _FLOAT)
+    rewritten = strings(map(_as_integer, names.filter(floats).to_pylist()))
+    classes = only(~absent, pc.replace_with_mask(names, floats, rewritten))
+    return take(classes, codes), names.filter(absent)
+
+
+def _as_integer(text: str) -> str:
+    """A float's text without its decimals, if it is a whole number."""
+    value = Decimal(text.replace(",", "."))
+    return str(int(value)) if value == int(value) else text
+
+
 def _one_each(names: pa.Array) -> Labels:
     return Labels(np.arange(len(names)), names.cast(pa.string()), np.full(len(names), _BLANK))
 
 
-def _note_unmatched(labels: Labels, unmatched: Array, remarks: Remarks) -> None:
+def _note_unused(labels: Labels, unmatched: Array, remarks: Remarks) -> None:
     if labels.typed is not None:
         rows = np.flatnonzero(unmatched)
         remarks.add("unmatched", "Label rows that match no image", labels.typed, rows)
+    if (voided := labels.voided) is not None and len(voided):
+        remarks.add("voided", "Spellings that count as no label", voided, np.arange(len(voided)))
 
 
 def _classes(names: pa.Array, remarks: Remarks) -> tuple[Array, pa.Array]:

@@ -16,6 +16,7 @@ from .headers import candidates, name_columns
 
 _DELIMITERS = ",;\t|"
 _LINES_BEFORE_HEADER = 50
+_FILE_NAME = re.compile(r".*\.(avif|bmp|gif|hei[cf]|jpe?g|png|tiff?|webp)", re.IGNORECASE)
 
 
 def decode(data: bytes, name: str) -> str:
@@ -52,8 +53,24 @@ def parse_delimited(data: bytes, name: str, required: Sequence[str]) -> pa.Table
 
 
 def _find_header(top: list[str], name: str, required: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The line (from 1), delimiter and cells of the first row that best names the columns."""
-    delimiters = _DELIMITERS
+    """The header's line (from 1, or 0 if there is none), the delimiter and the header's cells."""
+    best = _best_row(top, _DELIMITERS, required)
+    if best is None:
+        raise CbirError(f"{name} is empty. Give it a header with: {', '.join(required)}.")
+    # Spaces part values only where nothing else does, as titles and paths hold them too.
+    for line, delimiter, cells in filter(None, (best, _best_row(top, " ", required))):
+        if all(candidates(cells, column) for column in required):
+            return line, delimiter, cells
+        is_first = not "".join(top[: line - 1]).strip()
+        if is_first and len(cells) == len(required) and _FILE_NAME.fullmatch(cells[0]):
+            return 0, delimiter, list(required)
+    return best
+
+
+def _best_row(
+    top: list[str], delimiters: str, required: Sequence[str]
+) -> tuple[int, str, list[str]] | None:
+    """The line, delimiter and cells of the first row that best names the columns."""
     choices = []
     for line, text in enumerate(top, 1):
         if declared := re.fullmatch(r'"?sep=(.)"?[,;\s]*', text, re.IGNORECASE):
@@ -68,7 +85,7 @@ def _find_header(top: list[str], name: str, required: Sequence[str]) -> tuple[in
                 merit = (named, sum(map(bool, cells)) > 1, -line, len(cells))
                 choices.append((merit, (line, delimiter, cells)))
     if not choices:
-        raise CbirError(f"{name} is empty. Give it a header with: {', '.join(required)}.")
+        return None
     line, delimiter, cells = max(choices, key=lambda choice: choice[0])[1]
     # A lone column has no delimiter, so commas in it are text.
     return line, delimiter if len(cells) > 1 else "\x1f", cells
@@ -76,7 +93,7 @@ def _find_header(top: list[str], name: str, required: Sequence[str]) -> tuple[in
 
 def _plain_columns(body: str, delimiter: str, width: int) -> list[pa.Array] | None:
     """The columns of a rectangle without quotes, which Arrow reads many times faster."""
-    if '"' in body:
+    if '"' in body or delimiter == " ":  # Arrow takes a run of spaces for empty values.
         return None
     names = [str(i) for i in range(width)]
     # Arrow's threads get a copy of their own: letting go of Python's at its exit aborts it.

@@ -9,6 +9,8 @@ SYNONYMS = {
     "path": {"file", "filename", "filepath", "image", "imagefile", "imagename", "imagepath"},
     "label": {"category", "class", "classname", "labels"},
 }
+# What the lists of benchmarks call these columns. They count only where no synonym is there.
+_BENCHMARK_NAMES = {"label": {"classid", "itemid"}, "split": {"evaluationstatus"}}
 
 
 def _key(title: str) -> str:
@@ -17,8 +19,10 @@ def _key(title: str) -> str:
 
 def candidates(header: Sequence[str], column: str) -> list[int]:
     keys = [_key(title) for title in header]
-    exact = [i for i, key in enumerate(keys) if key == _key(column)]
-    return exact or [i for i, key in enumerate(keys) if key in SYNONYMS.get(column, ())]
+    for names in ({_key(column)}, SYNONYMS.get(column, ()), _BENCHMARK_NAMES.get(column, ())):
+        if found := [i for i, key in enumerate(keys) if key in names]:
+            return found
+    return []
 
 
 def name_columns(header: Sequence[str], name: str, required: Sequence[str]) -> list[str]:

@@ -1,6 +1,8 @@
 """Users' tables, from files or from memory."""
 
+import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, TypeAlias
@@ -10,13 +12,13 @@ import pyarrow as pa
 
 from ..errors import CbirError
 from .columns import put, read_parquet, trimmed, whole
-from .delimited import parse_delimited
+from .delimited import decode, parse_delimited
 from .headers import name_columns
 from .locations import Location, Place, why
 from .names import to_text
 
 TableLike: TypeAlias = Any
-"""A CSV, TSV or Parquet file or URL, a pandas, Polars or Arrow table, or a dict of columns."""
+"""A CSV, TSV, JSON Lines or Parquet file; a pandas, Polars or Arrow table; a dict of columns."""
 
 
 def read_table(table: TableLike, required: Sequence[str]) -> pa.Table:
@@ -62,6 +64,8 @@ def read_bytes(file: Place) -> bytes:
 def parse_table(data: bytes, name: str, required: Sequence[str]) -> pa.Table:
     """`read_table` for bytes already read from the file called `name`."""
     required = [column.lower() for column in required]
+    if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', data):
+        return _with_text_keys(_from_json_lines(decode(data, name), name), name, required)
     if not data.startswith(b"PAR1"):
         return parse_delimited(data, name, required)
     try:
@@ -69,6 +73,20 @@ def parse_table(data: bytes, name: str, required: Sequence[str]) -> pa.Table:
     except (pa.ArrowException, OSError) as error:
         raise CbirError(f"{name} is damaged or incomplete Parquet. Write it again.") from error
     return _with_text_keys(table, name, required)
+
+
+def _from_json_lines(text: str, name: str) -> pa.Table:
+    rows = []
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
+        if line.strip():
+            try:
+                rows.append({**json.loads(line)})
+            except (ValueError, TypeError):
+                raise CbirError(
+                    f"{name}, line {number}, is not a JSON object. Write one on each line."
+                ) from None
+    keys = dict.fromkeys(key for row in rows for key in row)
+    return _from_memory({key: [row.get(key) for row in rows] for key in keys})
 
 
 def _from_memory(table: Any) -> pa.Table:
@@ -99,9 +117,12 @@ def _column(values: Any) -> pa.Array:
     try:
         return whole(pa.array(values, from_pandas=True))
     except (pa.ArrowException, UnicodeEncodeError, OverflowError):
-        missing = (value is None or value != value for value in values)
-        pairs = zip(values, missing, strict=True)
-        return pa.array([None if gap else to_text(str(value)) for value, gap in pairs], pa.string())
+        return pa.array([None if _is_gap(v) else to_text(str(v)) for v in values], pa.string())
+
+
+def _is_gap(value: Any) -> bool:
+    """None, NaN or NaT; or pandas' NA, which cannot be compared even with itself."""
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
 def _with_text_keys(table: pa.Table, name: str, required: Sequence[str]) -> pa.Table:

@@ -4,6 +4,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas
+import polars
 import pytest
 
 from cbir_tasks.errors import CbirError
@@ -56,6 +58,33 @@ def test_several_labels(file):
     assert list(wanted(relevance, gallery).items()) == list(expected.items())
     assert relevance.query_class_names().to_pylist() == ["7", "7", "7; 007", "007"]
     assert (relevance.counts["unmatched"], relevance.counts["unlabelled"]) == (1, 1)
+
+
+def test_missing_labels_are_no_class_and_whole_numbers_have_one_spelling(file):
+    paths, nan = list("abcdefg"), float("nan")
+    floats = [1.0, 1.0, nan, nan, 2.5, 2.5, None]
+    spelled = ["1", "1.0", "NA", "NA", "2.5", "2.5", "#N/A"]
+    mixed = [1, 1.0, nan, np.float32("nan"), "2.5", 2.5, pandas.NA]
+    exponents = ["1.000000e+00", "1.00", "NaN", "NaN", "2.5", "2.5", "nan"]
+    forms = [dict(zip(paths, labels, strict=True)) for labels in (floats, spelled, mixed)]
+    forms += [pandas.Series(mixed, paths), pandas.DataFrame({"path": paths, "label": mixed})]
+    forms.append(polars.DataFrame({"path": paths, "label": floats}))
+    for number, labels in enumerate((spelled, exponents)):
+        lines = map(",".join, zip(paths, labels, ["NA"] * 7, strict=True))
+        forms.append(file("\n".join(["path,label,split", *lines]), f"{number}.csv"))
+    for labels in forms:
+        relevance = build_relevance(labels, images(paths))
+        assert wanted(relevance, images(paths)) == {"a": ["b"], "b": ["a"], "e": ["f"], "f": ["e"]}
+        assert relevance.classes.to_pylist() == ["1", "2.5"]
+        assert relevance.counts["unlabelled"] == 3
+    assert "no label: 2 ('NaN', 'nan')" in relevance.notes[0]
+
+
+def test_codes_words_and_folders_stay_classes_of_their_own():
+    names = ["1.1", "1.10", "12e3", "12000", "7", "007", "1", "1.000", "none", "Nan"]
+    labels = {f"{name}/{n}": name for name in names for n in range(2)}
+    assert build_relevance(labels, images(list(labels))).classes.to_pylist() == names
+    assert build_relevance("folder", images(["NA/1", "NA/2"])).classes.to_pylist() == ["NA"]
 
 
 def test_splits(file):

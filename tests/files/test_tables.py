@@ -42,6 +42,28 @@ def test_tables_as_people_save_them(tmp_path, text):
     assert read(tmp_path, text) == EXPECTED
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a.jpg,7\nb.JPG,8\n",
+        "\na.jpg 7\nb.JPG  8 \n",
+        "image_id class_id super_class_id path\n1 7 1 a.jpg\n2 8 1 b.JPG\n",
+        "2\nimage_name item_id evaluation_status\na.jpg   7 query\nb.JPG   8 gallery\n",
+        "path,class_id,class_name\na.jpg,0,7\nb.JPG,1,8\n",
+        '\ufeff{"file_name": "a.jpg", "label": 7}\r\n\n{"label": "8", "file_name": "b.JPG"}',
+    ],
+)
+def test_lists_as_benchmarks_publish_them(tmp_path, text):
+    table = read(tmp_path, text)
+    assert (table["path"], table["label"]) == (["a.jpg", "b.JPG"], ["7", "8"])
+    assert table.get("split") == (["query", "gallery"] if "status" in text else None)
+
+
+def test_spaces_in_a_single_column_part_nothing(tmp_path):
+    for header in ("File Name\n", ""):
+        assert read(tmp_path, header + "my cat.jpg\n", ["path"]) == {"path": ["my cat.jpg"]}
+
+
 def test_other_columns_keep_their_headers_and_text(tmp_path):
     text = 'Image\n Path ,Taken By , SPLIT,class\nx,"a, b\nc",query,1.50\n'
     expected = {"path": ["x"], "Taken By": ["a, b\nc"], "split": ["query"], "class": ["1.50"]}
@@ -60,7 +82,9 @@ def test_a_header_alone_is_an_empty_table(tmp_path):
     ("content", "message"),
     [
         ("", "is empty"),
-        ("a.jpg,cat\n", "no 'path' column; its header reads 'a.jpg', 'cat'"),
+        ("a.jpg,cat,7\n", "no 'path' column; its header reads 'a.jpg', 'cat', '7'"),
+        ("a.jpg 1\nmy b.jpg 2\n", "line 2, has 3 values"),
+        ('{"path": "a", "label": 1}\n[1]', "line 2, is not a JSON object"),
         ("path,tag\na,b\n", "no 'label' column"),
         ("file,image,label\n", "'file' and 'image' could each be 'path'"),
         ("path,label,x,x\n", "two columns called 'x'"),
