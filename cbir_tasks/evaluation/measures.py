@@ -101,7 +101,7 @@ def precision(hits: Hits, k: int) -> Array:
     return hits.within(k) / k
 
 
-@measure("R@k", "recall@k")
+@measure("R@k")
 def recall(hits: Hits, k: int) -> Array:
     """The share of the relevant images that are among the first k."""
     return np.asarray(hits.within(k) / hits.sizes)
@@ -191,6 +191,12 @@ def parse_measures(names: Iterable[str] | None = None) -> list[Measure]:
 
 def _parse(name: str) -> Measure:
     stem, _, cutoff = name.partition("@")
+    if re.fullmatch(r"recall(at)?\d*", _key(stem)):
+        raise CbirError(
+            f"The measure {name!r} has two meanings. Write R@k for the share of the relevant "
+            "images that are among the first k, as in trec_eval, or Success@k for whether any is, "
+            "as in papers on metric learning: R@1 or Success@1, for example."
+        )
     numbered = re.fullmatch(r"\s*-?[0-9.]+", cutoff)
     definition = DEFINITIONS.get(_key(f"{stem}@k" if numbered else name))
     definition = definition or DEFINITIONS.get(_key(f"{name}@k"))

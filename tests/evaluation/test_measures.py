@@ -7,6 +7,7 @@ import pytrec_eval
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from cbir_tasks.api.pipelines import checked_floors
 from cbir_tasks.errors import CbirError
 from cbir_tasks.evaluation.measures import BlockScores, depth_needed, parse_measures, score_block
 from cbir_tasks.evaluation.relevance import NoRelevanceError, build_relevance
@@ -124,6 +125,13 @@ def test_names_are_forgiving():
 def test_a_bad_cutoff_is_explained(name):
     with pytest.raises(CbirError, match="as in P@10"):
         parse_measures([name])
+
+
+@pytest.mark.parametrize("name", ["Recall@1", "recall @ 10", "RECALL", "recall_5", "mAP,Recall@k"])
+def test_recall_is_refused_for_its_two_meanings_also_as_a_floor(name):
+    for refusing in (parse_measures, lambda name: checked_floors({name: 0.5})):
+        with pytest.raises(CbirError, match=r"R@k .* Success@k"):
+            refusing(name)
 
 
 def test_an_unknown_name_gets_a_suggestion():
