@@ -2,6 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,8 @@ from ..files.columns import strings, take
 from ..kernels.arrays import Array
 
 _LINES_AT_ONCE = 500_000
+_TOP_GRADE = 10_000
+"""trec_eval's time for each query grows with the square of the largest grade."""
 
 
 def trec_lines(
@@ -46,16 +49,42 @@ def trec_lines(
 def write_qrels(
     relevance: Relevance, queries: Images, gallery: Images, file: str | PathLike[str]
 ) -> None:
-    """Write each query's relevant images, itself apart, with their gains."""
+    """Write each query's relevant images, itself apart, with their gains as whole numbers."""
     query_ids, ids = trec_ids(take(queries.paths, relevance.queries)), trec_ids(gallery.paths)
     batches = np.cumsum(relevance.sizes) // _LINES_AT_ONCE
+    factor = _exact_factor(relevance.gains)
     with Path(file).open("wb") as stream:
         for batch in np.split(np.arange(len(batches)), np.flatnonzero(np.diff(batches)) + 1):
             rows, gains = map(np.concatenate, zip(*map(relevance.relevant_to, batch), strict=True))
-            grades = pc.dictionary_encode(pa.array(gains))
-            endings = strings(f"{gain:.9g}\n" for gain in grades.dictionary.to_pylist())
+            grades = pc.dictionary_encode(pa.array(_grades(gains, relevance.sizes[batch], factor)))
+            endings = strings(f"{grade}\n" for grade in grades.dictionary.to_pylist())
             asked = take(query_ids, np.repeat(batch, relevance.sizes[batch]))
             stream.write(_lines(asked, "0", take(ids, rows), endings.take(grades.indices)))
+
+
+def _exact_factor(gains: Array | None) -> int | None:
+    """The least power of ten that makes all gains whole, if that keeps them small enough."""
+    if gains is None or (gains == np.rint(gains)).all():
+        return 1
+    distinct = np.unique(gains).astype(np.float64)
+    factor = 10
+    while (scaled := distinct * factor)[-1] < _TOP_GRADE + 0.5:
+        if np.allclose(scaled, np.rint(scaled), rtol=np.finfo(np.float32).eps, atol=0):
+            return factor
+        factor *= 10
+    return None
+
+
+def _grades(gains: Array, sizes: Array, factor: int | None) -> Array:
+    """Whole numbers in the proportions of each query's gains, which is all that measures use.
+
+    trec_eval cuts a gain off at the point, so it would take 0.5 for not relevant.
+    """
+    scale: Any = factor
+    if factor is None:
+        largest = np.maximum.reduceat(gains, np.cumsum(sizes) - sizes).astype(np.float64)
+        scale = _TOP_GRADE / np.repeat(largest, sizes)
+    return np.asarray(np.maximum(np.rint(gains.astype(np.float64) * scale), 1), np.int64)
 
 
 def _lines(queries: pa.Array, constant: str, images: pa.Array, endings: pa.Array) -> memoryview:

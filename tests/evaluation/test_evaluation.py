@@ -83,6 +83,27 @@ def test_graded_qrels_and_trec_files(tmp_path):
     assert json.loads((tmp_path / "out/summary.json").read_text()) == evaluation.summary()
 
 
+@pytest.mark.parametrize(
+    ("gains", "tolerance"),
+    [([0.5, 1, 2.25], 1e-6), ([0.001, 0.3, 0.7], 1e-6), ([1e-7, 1 / 3, 0.9, 4000.5], 5e-4)],
+)
+def test_trec_eval_gives_our_scores_from_fractional_gains(tmp_path, gains, tolerance):
+    random = np.random.default_rng(0)
+    store, paths = vector_store(tmp_path / "store", random.normal(size=(30, 4)))
+    pairs = [(q, p) for q in range(8) for p in random.choice(range(8, 30), 4, False)]
+    lines = [f"{paths[q]} 0 {paths[p]} {random.choice(gains):.7f}\n" for q, p in pairs]
+    (tmp_path / "qrels").write_text("".join(lines))
+    options = {"measures": list(FULL), "out": tmp_path / "out", "trec": 1000}
+    evaluation = cbir.evaluate(store, tmp_path / "qrels", **options)
+    with (tmp_path / "out/v.run").open() as run, (tmp_path / "out/qrels.txt").open() as judged:
+        oracle = pytrec_eval.RelevanceEvaluator(pytrec_eval.parse_qrel(judged), {*FULL.values()})
+        expected = oracle.evaluate(pytrec_eval.parse_run(run))
+    assert len(expected) == 8
+    for row in evaluation.per_query().to_pylist():
+        theirs = [expected[row["query"]][name] for name in FULL.values()]
+        assert [row[name] for name in FULL] == pytest.approx(theirs, abs=tolerance)
+
+
 def test_a_split_equals_one_store_against_another(tmp_path):
     random = np.random.default_rng(0)
     vectors, labels = random.normal(size=(90, 4)), np.arange(90) % 5
