@@ -63,27 +63,41 @@ def parse_recipe(table: dict[str, Any], origin: str = "recipe") -> Recipe:
         [0.8, 0.2]
     """
     table = dict(table)
+    inherited = 0
     if (base := table.pop("extends", None)) is not None:
-        inherited = load_recipe(_preset(str(base))).model_dump(exclude={"description"})
-        for group in inherited["groups"]:
-            for keys in (("size", "max_pixels"), ("grid",)):
-                if table.keys() & set(keys):
-                    for key in keys:
-                        del group[key]
-        table = inherited | table
+        preset = load_recipe(_preset(str(base)))
+        table, inherited = _extended(preset, table), len(preset.groups)
     tiling = {key: table.pop(key) for key in _TILING_KEYS if key in table}
     groups, weights = table.get("groups"), table.pop("weights", None)
     if isinstance(groups, list) and all(isinstance(group, dict) for group in groups):
         table["groups"] = groups = [tiling | group for group in groups]
         if weights is not None:
-            if not isinstance(weights, list) or len(weights) != len(groups):
-                raise CbirError(f"{origin}: weights must list {len(groups)} numbers, one a group.")
-            for group, weight in zip(groups, weights, strict=True):
+            counts = sorted({inherited or len(groups), len(groups)})
+            if not isinstance(weights, list) or len(weights) not in counts:
+                count = " or ".join(map(str, counts))
+                raise CbirError(f"{origin}: weights must list {count} numbers, one a group.")
+            for group, weight in zip(groups, weights, strict=False):
                 group["weight"] = weight
     try:
-        return _completed(Recipe.model_validate(table), origin)
+        return _completed(Recipe.model_validate(table), origin, inherited)
     except ValidationError as error:
-        raise CbirError(f"{origin}: {_explain(error)}") from None
+        raise CbirError(f"{origin}: {_explain(error, inherited)}") from None
+
+
+def _extended(preset: Recipe, table: dict[str, Any]) -> dict[str, Any]:
+    """The preset with the table's keys in place of its own, and the table's groups after its."""
+    base = preset.model_dump(exclude={"description"})
+    for keys in (("size", "max_pixels"), ("grid",)):
+        if table.keys() & set(keys):
+            for group in base["groups"]:
+                for key in keys:
+                    del group[key]
+    joined = base | table
+    if isinstance(table.get("groups"), list | tuple):
+        joined["groups"] = [*base["groups"], *table["groups"]]
+    if isinstance(table.get("projection"), dict):
+        joined["projection"] = (base["projection"] or {}) | table["projection"]
+    return joined
 
 
 def pinned(recipe: Recipe) -> Recipe:
@@ -108,16 +122,15 @@ def _feature(group: Group, use: Use) -> Feature:
     return Feature(found, found.complete(use.parameters), group.size, group.max_pixels, group.grid)
 
 
-def _completed(recipe: Recipe, origin: str) -> Recipe:
+def _completed(recipe: Recipe, origin: str, inherited: int = 0) -> Recipe:
     table = recipe.model_dump()
     for g, group in enumerate(recipe.groups):
         for d, use in enumerate(group.descriptors):
             try:
                 table["groups"][g]["descriptors"][d] |= _feature(group, use).parameters
             except CbirError as error:
-                raise CbirError(
-                    f"{origin}: groups[{g + 1}].descriptors[{d + 1}]: {error}"
-                ) from None
+                place = _place(("groups", g, "descriptors", d), inherited)
+                raise CbirError(f"{origin}: {place}: {error}") from None
     # Through JSON, so that it equals the same recipe read from a manifest.
     return Recipe.model_validate_json(Recipe.model_validate(table).model_dump_json())
 
@@ -139,10 +152,18 @@ def _read(file: Path) -> dict[str, Any]:
         raise CbirError(f"{file} is not valid TOML: {error}.") from None
 
 
-def _explain(error: ValidationError) -> str:
+def _place(keys: tuple[str | int, ...], inherited: int) -> str:
+    """Where a fault lies, with groups counted as in the user's file, which lacks the preset's."""
+    match keys:
+        case ("groups", int(group), *rest) if group >= inherited:
+            keys = ("groups", group - inherited, *rest)
+    return "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in keys)[1:]
+
+
+def _explain(error: ValidationError, inherited: int) -> str:
     # A misspelled key also makes the right one missing; the first is the cause.
     first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-    place = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in first["loc"])[1:]
+    place = _place(first["loc"], inherited)
     message = first["msg"].removeprefix("Value error, ") + "."
     if first["type"] == "extra_forbidden":
         key = str(first["loc"][-1])

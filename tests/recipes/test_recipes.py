@@ -46,6 +46,9 @@ def test_every_preset_describes_any_shape_alike(name):
         (GROUP.replace('"hsv"', '{ name = "hog", cells = "2" }'), "cells must be of type int"),
         (GROUP.replace('"hsv"', '{ name = "hog", cells = 0 }'), "cells must be from 1 to 32"),
         ('extends = "tiles"\nweights = [1]', "weights must list 2 numbers"),
+        ('extends = "tiles"\nweights = [1]\n' + GROUP, "weights must list 2 or 3 numbers"),
+        ('extends = "tiles"\n' + GROUP + "wieght = 2", r"groups\[1\].wieght"),
+        ('extends = "tiles"\n' + GROUP.replace("hsv", "hsb"), r"groups\[1\].descriptors\[1\]"),
         ('extends = "tile"', "Did you mean 'tiles'"),
         ('extends = "standard"\ndistance = "hausdorff"', "projection"),
         ("groups = [", "not valid TOML"),
@@ -62,6 +65,24 @@ def test_a_file_saved_on_windows_or_under_any_name_reads_the_same(tmp_path):
     assert (
         cbir.load_recipe(tmp_path / "my tiles (2).TOML").groups == cbir.load_recipe("tiles").groups
     )
+
+
+def test_a_file_adds_its_groups_to_the_preset_that_it_extends(tmp_path):
+    def load(text):
+        (tmp_path / "mine.toml").write_text(text)
+        return cbir.load_recipe(tmp_path / "mine.toml")
+
+    neural, own = cbir.load_recipe("neural"), load(GROUP + "weight = 0.3").groups
+    fused = load(f'extends = "neural"\n{GROUP}weight = 0.3')
+    assert fused.groups == [*neural.groups, *own]
+    assert (fused.distance, fused.projection) == ("cosine", neural.projection)
+    for weights, expected in (([3, 2], [3, 2, 0.3]), ([3, 2, 5], [3, 2, 5])):
+        recipe = load(f'extends = "tiles"\nweights = {weights}\n{GROUP}weight = 0.3')
+        assert [group.weight for group in recipe.groups] == expected
+    recipe = load(f'extends = "tiles"\ngrid = [4, 4]\n{GROUP}')
+    assert [group.grid for group in recipe.groups] == [(4, 4)] * 3
+    smaller = load('extends = "neural"\n[projection]\ndimensions = 64').projection
+    assert (smaller.dimensions, smaller.whitening) == (64, neural.projection.whitening)
 
 
 def test_only_what_changes_values_changes_fingerprints():
