@@ -1,3 +1,4 @@
+import hashlib
 import importlib.util
 import shutil
 
@@ -49,9 +50,12 @@ def save_tiny(transformers, folder, kind="ViT"):
         model = transformers.ResNetModel(
             transformers.ResNetConfig(hidden_sizes=[8, 16], depths=[1, 1])
         )
+    elif kind == "MAE":
+        model = transformers.ViTMAEModel(transformers.ViTMAEConfig(**vision))
     else:
         model = transformers.ViTModel(transformers.ViTConfig(**vision), add_pooling_layer=False)
     model.eval().requires_grad_(False).save_pretrained(folder)
+    model.config.mask_ratio = 0.0  # After saving, so that only the oracle is told not to mask.
     processor = transformers.ViTImageProcessorPil(size={"height": 32, "width": 32})
     processor.save_pretrained(folder)
 
@@ -88,7 +92,7 @@ def test_the_real_model_equals_a_plain_loop_and_fuses_with_classic_descriptors(
     assert cbir.index(few, tmp_path / "store", "neural")["computed"] == 0
 
 
-@pytest.mark.parametrize("kind", ["ViT", "CLIP", "ResNet"])
+@pytest.mark.parametrize("kind", ["ViT", "CLIP", "ResNet", "MAE"])
 def test_other_models_from_a_folder(transformers, few, tmp_path, kind):
     run = save_tiny(transformers, tmp_path / "model", kind)
     cbir.index(few, tmp_path / "store", recipe_for(tmp_path / "model"), workers=0)
@@ -107,6 +111,38 @@ def test_two_models_never_mix(transformers, few, tmp_path):
     with pytest.raises(cbir.CbirError, match="not those"):
         cbir.open_store(store).query(few / "cat00.jpg")
     assert cbir.index(few, store, recipe_for(moved), workers=0)["computed"] == 4
+
+
+@pytest.mark.parametrize("kind", ["ViT", "MAE"])
+def test_only_the_vectors_that_were_masked_at_random_are_computed_again(
+    transformers, few, tmp_path, monkeypatch, kind
+):
+    def first_digest(folder):
+        hashes = (hashlib.sha256(file.read_bytes()).digest() for file in sorted(folder.iterdir()))
+        return hashlib.sha256(b"".join(hashes)).hexdigest()
+
+    store, recipe = tmp_path / "store", recipe_for(tmp_path / "model")
+    save_tiny(transformers, tmp_path / "model", kind)
+    with monkeypatch.context() as release:
+        release.setattr(weights, "digest", first_digest)
+        cbir.index(few, store, recipe, workers=0)
+    embedding._load.cache_clear()
+    if kind == "MAE":
+        Image.new("RGB", (40, 40), "teal").save(few / "new.png")
+        with pytest.raises(cbir.CbirError, match=r"are random.*--recipe"):
+            cbir.index(few, store, workers=0)
+        with pytest.raises(cbir.CbirError, match="are random"):
+            cbir.open_store(store).query(few / "cat00.jpg")
+    assert cbir.index(few, store, recipe, workers=0)["computed"] == (5 if kind == "MAE" else 0)
+    best = cbir.open_store(store).query(few / "cat00.jpg", 1).to_pylist()[0]
+    assert (best["path"], best["distance"]) == ("cat00.jpg", 0)
+
+
+def test_a_model_that_does_not_repeat_itself_is_refused(transformers, few, tmp_path, monkeypatch):
+    save_tiny(transformers, tmp_path / "model", "MAE")
+    monkeypatch.setattr(embedding, "_unmask", lambda model: None)
+    with pytest.raises(cbir.CbirError, match="does not repeat itself"):
+        cbir.index(few, tmp_path / "store", recipe_for(tmp_path / "model"), workers=0)
 
 
 def test_pickled_weights_and_a_models_own_code_are_refused(transformers, few, tmp_path):

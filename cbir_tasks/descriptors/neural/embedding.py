@@ -13,9 +13,11 @@ from PIL import Image
 from ...errors import CbirError
 from ...kernels.arrays import Array
 from ..tile import Tile
-from .weights import digest, model_folder
+from .weights import check_weights, model_folder
 
 _LONGEST_ASPECT = 8
+_ROUNDING = 1e-4
+"""The share of its length by which a vector may vary: a GPU sums in no fixed order."""
 _loading = threading.Lock()
 
 
@@ -41,11 +43,8 @@ def _picture(tile: Tile) -> Image.Image:
 @lru_cache(maxsize=4)
 def _load(model: str, revision: str, weights: str) -> "_Network":
     folder = model_folder(model, revision)
-    if weights and digest(folder) != weights:
-        raise CbirError(
-            f"The weights of {model} are not those that the store's features came from. "
-            "Bring those back, or give --recipe again to compute all features with the new ones."
-        )
+    if weights:
+        check_weights(model, folder, weights)
     with _quiet():
         return _Network(model, str(folder))
 
@@ -64,6 +63,20 @@ def _quiet() -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
+
+
+def _unmask(model: Any) -> None:
+    """Make ViT-MAE see every patch, in order. It masks and shuffles them also in eval mode."""
+    import torch
+
+    mask = model.embeddings.random_masking
+
+    def in_order(patches: Any, noise: Any = None) -> Any:
+        order = torch.arange(patches.shape[1], device=patches.device)
+        return mask(patches, order.expand(len(patches), -1))
+
+    model.config.mask_ratio = 0.0
+    model.embeddings.random_masking = in_order
 
 
 class _Network:
@@ -102,10 +115,23 @@ class _Network:
         if model.config.model_type == "dinov2":
             # Nothing reads the other tokens after the last layer's attention.
             model.encoder.layer[-1].mlp.register_forward_pre_hook(lambda _, x: x[0][:, :1])
+        if model.config.model_type == "vit_mae":
+            _unmask(model)
         if self.device == "cpu" and platform.machine().lower() in ("x86_64", "amd64"):
             from .fixed_point import speed_up
 
             speed_up(model)
+        if model.config.model_type != "dinov2":  # The default is known to pass, and starts sooner.
+            self._check_repeats(name)
+
+    def _check_repeats(self, name: str) -> None:
+        noise = np.random.default_rng(0).integers(0, 256, (224, 224, 3), np.uint8)
+        first, second = (self.embed([Image.fromarray(noise)]) for _ in range(2))
+        if np.linalg.norm(first - second) > _ROUNDING * np.linalg.norm(first):
+            raise CbirError(
+                f"The model {name} does not repeat itself: it gave one picture two different "
+                "vectors, so search results would be random. Use another model."
+            )
 
     def embed(self, pictures: list[Image.Image]) -> Array:
         import torch

@@ -1,6 +1,7 @@
 """Find a model's files, and know them by their digest."""
 
 import hashlib
+import re
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,6 +12,7 @@ from ..declaration import Parameters
 _SETTINGS = ("config.json", "preprocessor_config.json")
 _WANTED = [*_SETTINGS, "model*.safetensors", "model.safetensors.index.json"]
 _WORKER_BYTES = 1.5e9
+_UNMASKED = "-unmasked"
 
 
 def pin_weights(parameters: Parameters) -> Parameters:
@@ -47,7 +49,23 @@ def digest(folder: Path) -> str:
     for file in sorted({file for pattern in _WANTED for file in folder.glob(pattern)}):
         with file.open("rb") as stream:
             whole.update(hashlib.file_digest(stream, "sha256").digest())
-    return whole.hexdigest()
+    # Release 0.1.0 let ViT-MAE mask at random. The mark keeps those vectors from today's.
+    masks = re.search(rb'"model_type"\s*:\s*"vit_mae"', (folder / "config.json").read_bytes())
+    return whole.hexdigest() + (_UNMASKED if masks else "")
+
+
+def check_weights(model: str, folder: Path, weights: str) -> None:
+    """Refuse a model whose vectors would not fit those that were stored under this digest."""
+    if (found := digest(folder)) == weights + _UNMASKED:
+        raise CbirError(
+            f"The store's features of {model} are random, as release 0.1.0 let it mask patches. "
+            "Run `cbir index` with --recipe and the recipe's file to compute them again."
+        )
+    if found != weights:
+        raise CbirError(
+            f"The weights of {model} are not those that the store's features came from. "
+            "Bring those back, or give --recipe again to compute all features with the new ones."
+        )
 
 
 def suitable_workers() -> int | None:
