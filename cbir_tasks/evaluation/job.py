@@ -1,5 +1,6 @@
 """The stages of an evaluation: judge relevance, then rank for each recipe. It resumes."""
 
+import os
 import platform
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from ..errors import CbirError
+from ..files.locations import Location
 from ..files.tables import TableLike
 from ..kernels.arrays import Array
 from ..recipes.loading import RecipeLike
@@ -89,6 +91,8 @@ class EvaluationJob:
                 "numpy": np.__version__,
             },
         }
+        given = options.labels, options.query_labels
+        files = [Location.of(file) for file in given if isinstance(file, str | os.PathLike)]
         views = [view.key for view in self._views + self._query_views]
         settings = views, self.measures, options.rerank, self.keep
         with checkpoints(self.relevance, settings) as self._saved:
@@ -97,7 +101,7 @@ class EvaluationJob:
                 for number, recipe in enumerate(self.recipes)
             ]
             yield Evaluation(
-                self.relevance, asked or gallery, gallery, self.measures, results, provenance
+                self.relevance, asked or gallery, gallery, self.measures, results, provenance, files
             )
 
     def runs(self) -> dict[str, Iterator[tuple[slice, Array]]]:

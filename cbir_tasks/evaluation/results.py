@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..files.columns import strings, take
+from ..files.locations import Location
 from ..kernels.arrays import Array
 from .groups import Groups
 from .judgments import Images
@@ -69,6 +70,7 @@ class Evaluation(Sequence[dict[str, Any]]):
     measures: Sequence[Measure]
     results: Sequence[RecipeResult]
     provenance: dict[str, Any] = field(default_factory=dict)  # store, snapshot, versions
+    label_files: Sequence[Location] = ()  # which a report must not replace
 
     def __len__(self) -> int:
         return len(self.results)

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from ..files.locations import Place
 from ..reports.charts import line_chart
+from ..reports.output import output_folder
 from ..reports.pages import render
-from ..reports.publishing import output_folder
 from ..reports.tables import markdown_text, to_csv, to_markdown
 from ..runtime.version import code_version
 from . import claims

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from ..errors import CbirError
 from ..evaluation.results import NEAREST_DEPTH, Evaluation
 from ..files.columns import strings
 from . import sections
@@ -40,16 +39,10 @@ def write_report(evaluation: Evaluation, out: Path, thumbnail: sections.Thumbnai
         "evaluation.json": _json(_record(evaluation, summary, comparisons)),
         "report.html": _page(evaluation, summary, comparisons, per_class, thumbnail),
     }
-    out = Path(out)
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        with (out / "per_query.parquet").open("wb") as file:
-            pyarrow.parquet.write_table(evaluation.per_query(), file, compression="zstd")
-        for name, text in files.items():
-            (out / name).write_bytes(text.encode(errors="replace"))
-    except OSError as error:
-        cause = error.strerror or error
-        raise CbirError(f"Cannot write the report to {out} ({cause}). Choose another.") from error
+    with (out / "per_query.parquet").open("wb") as file:
+        pyarrow.parquet.write_table(evaluation.per_query(), file, compression="zstd")
+    for name, text in files.items():
+        (out / name).write_bytes(text.encode(errors="replace"))
     return out / "report.html"
 
 

@@ -1,41 +1,24 @@
 """Put a finished evaluation's files in a folder or under a URL."""
 
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 
 from ..evaluation.results import Evaluation
 from ..files.columns import take
-from ..files.locations import Location, Place
+from ..files.locations import Place
 from ..images.thumbnails import thumbnail
 from ..kernels.arrays import Array
 from .evaluation import write_report
+from .output import output_folder
 from .trec import trec_lines, write_qrels
 
 Blocks = Iterable[tuple[slice, Array]]
 """Stretches of the queries, each with its `queries x depth` nearest rows."""
 
 
-@contextmanager
-def output_folder(out: Place) -> Iterator[Path]:
-    """A local folder whose files end up at `out`."""
-    location = Location.of(out)
-    if location.is_local:
-        Path(location.url).mkdir(parents=True, exist_ok=True)
-        yield Path(location.url)
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        yield Path(folder)
-        with location.faults():
-            for file in Path(folder).iterdir():
-                location.fs.put_file(str(file), location.path(file.name))
-
-
 def publish(evaluation: Evaluation, out: Place, runs: Mapping[str, Blocks]) -> None:
     """Write the report. With `runs`, which are by recipe, write TREC files too."""
     queries, gallery, relevance = evaluation.queries, evaluation.gallery, evaluation.relevance
-    with output_folder(out) as folder:
+    with output_folder(out, evaluation.label_files) as folder:
         write_report(
             evaluation,
             folder,

@@ -24,6 +24,7 @@ from ..images.decoding import decode
 from ..images.thumbnails import small_jpeg, thumbnail
 from ..runtime.threads import threads
 from ..store.snapshot import Snapshot
+from .output import replace_file
 from .pages import render
 
 _MOST_CARDS = 2000
@@ -60,11 +61,12 @@ class Sheet:
         suffix = Path(file).suffix.lower()
         if suffix not in (".html", ".htm", ".png", ".jpg", ".jpeg"):
             raise CbirError(f"Name the sheet with .html, .png or .jpg at the end, not {file}.")
-        Path(file).parent.mkdir(parents=True, exist_ok=True)
+        content = io.BytesIO()
         if suffix.startswith(".htm"):
-            Path(file).write_text(self.html(), "utf-8")
+            content.write(self.html().encode())
         else:
-            self._draw().save(file)
+            self._draw().save(content, "PNG" if suffix == ".png" else "JPEG")
+        replace_file(Path(file), content.getvalue())
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's style out of the notebook's.

@@ -9,6 +9,8 @@ import cbir_tasks as cbir
 from cbir_tasks.descriptors.papers.segmentation import filtered, find_regions, quality
 from cbir_tasks.descriptors.tile import Tile
 from cbir_tasks.papers import claims
+from cbir_tasks.reports.output import output_folder
+from cbir_tasks.reports.ownership import RECORD
 from cbir_tasks.runtime.cluster import Cluster
 
 
@@ -52,6 +54,12 @@ def test_class_folders_meet_their_claims_by_name(sample, tmp_path):
         "other": "",
     }
     assert "not Corel-1000" in (tmp_path / "out/report.html").read_text()
+
+    # Release 0.1.0 wrote the same files, and no record of them.
+    (tmp_path / "out" / RECORD).unlink()
+    with output_folder(tmp_path / "out") as folder:
+        (folder / "report.html").write_text("another")
+    assert {file.name for file in (tmp_path / "out").iterdir()} == {"report.html", RECORD}
 
 
 def test_both_indexing_and_evaluating_run_on_the_given_cluster(sample, tmp_path):

@@ -18,6 +18,7 @@ from cbir_tasks.files.columns import take
 from cbir_tasks.reports import trec
 from cbir_tasks.reports.confusion import confusion
 from cbir_tasks.reports.evaluation import markdown_summary, write_report
+from cbir_tasks.reports.publishing import publish
 from cbir_tasks.reports.tables import to_csv, to_latex, to_markdown
 from tests.conftest import program
 from tests.support.rankings import evaluate, images, rank
@@ -45,7 +46,7 @@ def evaluation(vectors):
 
 def test_the_files_agree(evaluation, tmp_path):
     asked = []
-    page = write_report(evaluation, tmp_path / "new", lambda *key: asked.append(key) or jpeg())
+    page = write_report(evaluation, tmp_path, lambda *key: asked.append(key) or jpeg())
     assert len(asked) == len({path for path, _ in asked})
     out, summary = page.parent, evaluation.summary()
     assert json.loads((out / "summary.json").read_bytes()) == summary
@@ -98,7 +99,7 @@ def test_a_tiny_evaluation_with_its_source_offline(tmp_path, truth, names):
 def test_an_unwritable_folder_is_named(evaluation, tmp_path):
     (tmp_path / "taken").touch()
     with pytest.raises(CbirError, match="Cannot write the report"):
-        write_report(evaluation, tmp_path / "taken", jpeg)
+        publish(evaluation, tmp_path / "taken", {})
 
 
 def test_the_page_stays_small_with_many_classes(tmp_path):
