@@ -1,36 +1,36 @@
 """Where a source or a store lies: a folder or an fsspec URL."""
 
-import errno
 import gc
 import os
 import re
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cache
 from pathlib import Path
-from typing import Any
-from urllib.parse import parse_qsl
+from typing import Any, NamedTuple
 
-from ..errors import CbirError, unknown
+from ..errors import CbirError
+from . import s3
+from .faults import classify
 
 Place = str | os.PathLike[str]
 
 _PASSWORD = re.compile(r"(?<=://)([^/:@\s]*):(?!\d+&)[^/\s]*@")
 _QUERY = re.compile(r"\b([a-z][\w+]*)(://(?:(?!::)[^\s?])*)\?([^\s'\"]*)")
-_S3 = ("s3://", "s3a://")
-_S3_OPTIONS = ("profile", "endpoint", "anon")
 _NO_BUCKET = "bucket does not exist"
-_CODES: dict[type, int] = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}
+_OTHER_CLOUDS = ("gs", "gcs", "az", "abfs", "abfss")
+# These serve threads side by side, as do all asynchronous file systems.
+_THREAD_SAFE = ("file", "simplecache", "hdfs", "webhdfs")
 
 
 def redact(text: str) -> str:
     """The text without the passwords and signed queries of any URLs in it."""
 
     def public(url: re.Match[str]) -> str:
-        parts = url[3].split("&") if f"{url[1]}://" in _S3 else []
-        query = "&".join(part for part in parts if part.partition("=")[0] in _S3_OPTIONS)
+        parts = url[3].split("&") if f"{url[1]}://" in s3.SCHEMES else []
+        query = "&".join(part for part in parts if part.partition("=")[0] in s3.OPTIONS)
         return url[1] + url[2] + (query and f"?{query}")
 
     return _QUERY.sub(public, _PASSWORD.sub(r"\1@", text))
@@ -38,7 +38,7 @@ def redact(text: str) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Location:
-    """An absolute path or a URL. S3 URLs take `?profile=...&endpoint=...&anon=true`."""
+    """An absolute path or a URL. S3 URLs take `s3.OPTIONS`, as in `?profile=NAME`."""
 
     url: str
 
@@ -68,15 +68,25 @@ class Location:
 
     @property
     def is_s3(self) -> bool:
-        return self.url.startswith(_S3)
+        return self.url.startswith(s3.SCHEMES)
+
+    @property
+    def is_cloud(self) -> bool:
+        """Whether this is a bucket of S3, Google Cloud Storage or Azure."""
+        return self.is_s3 or self.url.partition("://")[0] in _OTHER_CLOUDS
+
+    @property
+    def takes_turns(self) -> bool:
+        """Whether only one thread at a time may use the file system, as in an archive."""
+        return not isinstance(_open(self.url).turn, nullcontext)
 
     @property
     def fs(self) -> Any:
-        return _open(self.url)[0]
+        return _open(self.url).fs
 
     def path(self, name: str = "") -> str:
         """The full path of `name`, as the file system spells it."""
-        root = self.url if self.is_local else _open(self.url)[1]
+        root = self.url if self.is_local else _open(self.url).root
         return f"{root.rstrip('/')}/{name}" if name and root else name or root
 
     def child(self, name: str) -> "Location":
@@ -92,8 +102,15 @@ class Location:
         if self.is_local:
             with open(self.path(name), "rb", buffering=0) as file:  # noqa: PTH123 - per image
                 return file.readall()
-        with self.faults():
-            return bytes(self.fs.cat_file(self.path(name)))
+        with self.access() as fs:
+            return bytes(fs.cat_file(self.path(name)))
+
+    @contextmanager
+    def access(self) -> Iterator[Any]:
+        """The file system, safe from other threads, and with its errors as `faults` gives them."""
+        connection = _open(self.url)
+        with connection.turn, self.faults():
+            yield connection.fs
 
     @contextmanager
     def faults(self) -> Iterator[None]:
@@ -103,14 +120,9 @@ class Location:
         except (CbirError, MemoryError):
             raise
         except Exception as error:
-            if isinstance(error, OSError):
-                kind = next(k for k in type(error).__mro__ if k.__module__ == "builtins")
-                fault = kind(error.errno or _CODES.get(kind, 0), why(error), str(self))
-            else:
-                lacking = re.search("Credential|Profile|Token", type(error).__name__)
-                absent = isinstance(error, KeyError)  # Archives say it that way.
-                code = errno.EACCES if lacking else errno.ENOENT if absent else errno.EIO
-                fault = OSError(code, redact(str(error) or type(error).__name__), str(self))
+            kind, code, reason = classify(error)
+            told = why(error) if isinstance(error, OSError) else redact(str(error))
+            fault = kind(code, reason or told or type(error).__name__, str(self))
             # Tracebacks reach logs, so the cause is left off where it may quote a secret.
             public = str(self) == self.url and redact(str(error)) == str(error)
             raise fault from (error if public else None)
@@ -123,62 +135,48 @@ def why(error: OSError) -> str:
     return redact(error.strerror or str(error) or type(error).__name__).rstrip(".")
 
 
-@cache
-def _open(url: str) -> tuple[Any, str]:
-    import fsspec
+class _Connection(NamedTuple):
+    fs: Any
+    root: str
+    turn: AbstractContextManager[Any]
+    """A lock, where threads would share one file position or one socket."""
 
-    options: dict[str, Any] = {}
+
+def _open(url: str) -> _Connection:
+    return _connect(url, os.getpid())  # A forked process would share the position too.
+
+
+@cache
+def _connect(url: str, _process: int) -> _Connection:
+    from fsspec import get_filesystem_class, url_to_fs
+
     # In a chain such as zip://::s3://bucket/photos.zip, the last link holds the bytes.
-    if (last := url.rpartition("::")[2]).startswith(_S3) or url.startswith(_S3):
-        if "@" in (url if url.startswith(_S3) else last).partition("?")[0].split("/")[2]:
+    links = [url] if url.startswith(s3.SCHEMES) else url.split("::")
+    protocols = [link.partition("://")[0] for link in links]
+    if "://" not in links[-1]:
+        protocols[-1] = "file"
+    options: dict[str, Any] = {"skip_instance_cache": True}
+    if links[-1].startswith(s3.SCHEMES):
+        links[-1], _, query = links[-1].partition("?")
+        if "@" in links[-1].split("/")[2]:
             raise CbirError("Give S3 keys in AWS_ACCESS_KEY_ID and its kin, not in the URL.")
-        url, _, query = url.partition("?")
-        options = _s3_options(query)
-        if not url.startswith(_S3):
-            options = {last.partition(":")[0]: options | {"skip_instance_cache": True}}
+        options |= s3.storage_options(query)
+    elif protocols[-1] in _OTHER_CLOUDS:
+        options["use_listings_cache"] = False
+    if len(links) > 1:
+        options = {protocols[-1]: options, "skip_instance_cache": True}
+    url = "::".join(links)
     try:
-        fs, root = fsspec.core.url_to_fs(url, skip_instance_cache=True, **options)
+        fs, root = (s3.connect if url.startswith(s3.SCHEMES) else url_to_fs)(url, **options)
+        safe = all(p in _THREAD_SAFE or get_filesystem_class(p).async_impl for p in protocols)
     except Exception as error:  # Each file system has errors of its own.
         cause = why(error) if isinstance(error, OSError) else str(error).partition("\n")[0]
         raise CbirError(f"Cannot open {redact(url)}: {redact(cause)}") from None
-    if url.startswith(_S3):
-        from aiobotocore.session import AioSession
-
-        # Not among the options, which Zarr copies as JSON.
-        fs.session = AioSession(profile=options["profile"])
-        parsers = fs.session.get_component("response_parser_factory")
-        parsers.set_parser_defaults(timestamp_parser=_moment)
-    return fs, root
-
-
-def _s3_options(query: str) -> dict[str, Any]:
-    given = dict(parse_qsl(query, keep_blank_values=True))
-    for name in given.keys() - _S3_OPTIONS:
-        raise unknown("S3 option", name, _S3_OPTIONS)
-    endpoint = given.get("endpoint")
-    if endpoint is not None and not re.fullmatch(r"https?://[^@\s]+", endpoint):
-        raise CbirError("Write an S3 endpoint as http://HOST:PORT or https://HOST, without keys.")
-    return {
-        "profile": given.get("profile") or None,
-        "endpoint_url": endpoint,
-        "anon": given.get("anon", "").lower() in ("1", "true"),
-        "use_listings_cache": False,
-        "config_kwargs": {"max_pool_connections": 64},
-    }
-
-
-def _moment(text: str) -> Any:
-    """A time in an S3 response. botocore's general parser would be most of a listing's cost."""
-    try:
-        return datetime.fromisoformat(text)
-    except (TypeError, ValueError):
-        from botocore.utils import parse_timestamp
-
-        return parse_timestamp(text)
+    return _Connection(fs, root, nullcontext() if safe else threading.Lock())
 
 
 def forget_connections() -> None:
     """Let the next access see renewed credentials and changed archives."""
-    if _open.cache_info().currsize:
-        _open.cache_clear()
+    if _connect.cache_info().currsize:
+        _connect.cache_clear()
         gc.collect()  # Here: on a thread with Dask's event loop, s3fs fails to close its session.

@@ -1,5 +1,6 @@
 """A folder of files: durable writes, and one exclusive write, on a disk or in a bucket."""
 
+import errno
 import mmap
 import os
 import shutil
@@ -8,10 +9,15 @@ import uuid
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ..errors import CbirError
 from .locations import Location, Place
+
+_exclusive: set[Location] = set()
+"""The places that have passed `Files.check_exclusive`."""
 
 
 class Entry(NamedTuple):
@@ -21,6 +27,12 @@ class Entry(NamedTuple):
 
 def new_name() -> str:
     return uuid.uuid4().hex
+
+
+def modified_time(status: Mapping[str, Any]) -> datetime | None:
+    """When a file of an fsspec listing was written, as S3, Google or Azure tell it."""
+    moment = status.get("LastModified") or status.get("mtime") or status.get("last_modified")
+    return moment if isinstance(moment, datetime) else None
 
 
 def open_files(place: Place | Location) -> "Files":
@@ -43,31 +55,75 @@ class Files:
 
     def size(self, name: str) -> int | None:
         """None if the file is absent."""
-        with suppress(FileNotFoundError), self.location.faults():
-            return int(self.location.fs.size(self.location.path(name)))
+        with suppress(FileNotFoundError), self.location.access() as fs:
+            return int(fs.size(self.location.path(name)))
         return None
 
     def children(self, folder: str = "") -> list[str]:
-        with suppress(FileNotFoundError), self.location.faults():
-            paths = self.location.fs.ls(self.location.path(folder), detail=False)
+        with suppress(FileNotFoundError), self.location.access() as fs:
+            paths = fs.ls(self.location.path(folder), detail=False)
             own = self.location.path(folder).strip("/")
             return [p.rstrip("/").rpartition("/")[2] for p in paths if p.strip("/") != own]
         return []
 
     def walk(self, folder: str) -> dict[str, Entry]:
         """Every file under a folder."""
-        with self.location.faults():
-            found = self.location.fs.find(self.location.path(folder), detail=True)
         entries = {}
-        for path, status in found.items():
-            moment = status.get("LastModified") or self.location.fs.modified(path)
-            name = path.removeprefix(self.location.path()).lstrip("/")
-            entries[name] = Entry(status["size"], moment.timestamp())
+        with self.location.access() as fs:
+            for path, status in fs.find(self.location.path(folder), detail=True).items():
+                moment = modified_time(status) or fs.modified(path)
+                name = path.removeprefix(self.location.path()).lstrip("/")
+                entries[name] = Entry(status["size"], moment.timestamp())
         return entries
 
     def write(self, contents: Mapping[str, bytes]) -> None:
-        with self.location.faults():
-            self.location.fs.pipe({self.location.path(n): data for n, data in contents.items()})
+        with self.location.access() as fs:
+            fs.pipe({self.location.path(name): data for name, data in contents.items()})
+
+    def check_exclusive(self) -> None:
+        """Refuse a place where two writers could both win a `claim`, and so lose a commit.
+
+        A process probes each place once, with a file `work/ID.probe` that it then deletes.
+        """
+        if self.location in _exclusive:
+            return
+        # Other file systems look for the file and then write it. That would pass any probe.
+        if not self.location.is_cloud:
+            raise CbirError(
+                f"Cannot write a store at {self.location}: that file system cannot create a file "
+                "exclusively, so two writers could undo each other's work.\n"
+                "Give a folder, or an s3://, gs:// or az:// URL."
+            )
+        name = f"work/{new_name()}.probe"
+        try:
+            honored = self._keeps_first(name)
+        finally:
+            with suppress(OSError):  # A compaction deletes what is left.
+                self.delete([name])
+        if not honored:
+            raise CbirError(
+                f"Cannot write a store at {self.location}: its server does not honor conditional "
+                "writes (If-None-Match), so two writers could undo each other's work.\n"
+                "Give a folder, or a bucket on a server that does, such as AWS or MinIO."
+            )
+        _exclusive.add(self.location)
+
+    def _keeps_first(self, name: str) -> bool:
+        """Whether the server refuses to create a file twice. Any other fault proves nothing."""
+        try:
+            with suppress(FileExistsError):  # A retried request can conflict with itself.
+                self._create(name, b"first")
+            self._create(name, b"second")
+        except FileExistsError:
+            return self.read(name) == b"first"
+        except OSError as error:
+            if error.errno != errno.ENOSYS:
+                raise
+        return False
+
+    def _create(self, name: str, data: bytes) -> None:
+        with self.location.access() as fs:
+            fs.pipe_file(self.location.path(name), data, mode="create")
 
     def claim(self, name: str, data: bytes) -> bool:
         """Create the first file of a new folder. Of several who try, one gets True.
@@ -75,10 +131,10 @@ class Files:
         `data` must be unique to the caller: a retried request can conflict with itself, so what
         decides is whose bytes are there.
         """
+        self.check_exclusive()
         for pause in (0.1, 0.5, 2, None):
             try:
-                with self.location.faults():
-                    self.location.fs.pipe_file(self.location.path(name), data, mode="create")
+                self._create(name, data)
             except OSError:
                 if self.size(name) is None:
                     if pause is None:
@@ -90,8 +146,8 @@ class Files:
 
     def delete(self, names: Iterable[str]) -> None:
         def remove(name: str) -> None:
-            with suppress(FileNotFoundError), self.location.faults():
-                self.location.fs.rm_file(self.location.path(name))
+            with suppress(FileNotFoundError), self.location.access() as fs:
+                fs.rm_file(self.location.path(name))
 
         with ThreadPoolExecutor(16) as pool:
             list(pool.map(remove, names))
@@ -139,6 +195,9 @@ class LocalFiles(Files):
                 draft.unlink(missing_ok=True)
         for folder in {folder for name in contents for folder in Path(name).parents}:
             _sync(self._path(str(folder)))
+
+    def check_exclusive(self) -> None:
+        """A disk needs no probe, since `claim` rests on an atomic rename."""
 
     def claim(self, name: str, data: bytes) -> bool:
         # Renaming onto a folder that holds a file fails, also where there are no hard links.

@@ -15,6 +15,8 @@ from .source import File, Source, nanoseconds
 _PARALLEL = 16
 _MOST_FOLDERS = 256
 _DEEPEST = 4
+# Directory buckets, and their access points, list keys in no order and take no `StartAfter`.
+_UNORDERED = ("--x-s3", "--xa-s3")
 
 Keys = list[dict[str, Any]]
 Step = tuple[Keys, list[Callable[[], Any]]]
@@ -58,12 +60,15 @@ class _Lister:
         if not page.get("IsTruncated") and len(folders) <= _MOST_FOLDERS:
             peers *= len(folders)
             return keys, [partial(self.explore, folder, peers, depth + 1) for folder in folders]
+        names = [entry["Key"] for entry in keys]
+        if self.bucket.endswith(_UNORDERED) or names != sorted(names) or folders != sorted(folders):
+            return self.scan(prefix, None)
         if keys and not folders:
-            return keys, [partial(self.scan, prefix, None, StartAfter=keys[-1]["Key"])]
+            return keys, [partial(self.scan, prefix, None, StartAfter=names[-1])]
         # A request for each of many small folders would cost more than it saves. Ranges are
         # few, since each reads up to a page past its end.
         step = max(_MOST_FOLDERS // 4, len(folders) // _PARALLEL)
-        cuts = sorted(folders)[step::step]
+        cuts = folders[step::step]
         starts = [{}, *({"StartAfter": cut} for cut in cuts)]
         ranges = zip(starts, [*cuts, None], strict=True)
         return [], [partial(self.scan, prefix, end, **start) for start, end in ranges]
@@ -79,8 +84,8 @@ class _Lister:
         return inside, [partial(self.scan, prefix, end, ContinuationToken=token)]
 
     def _page(self, **request: str) -> dict[str, Any]:
-        with self.source.faults():
-            return dict(self.source.fs.call_s3("list_objects_v2", Bucket=self.bucket, **request))
+        with self.source.access() as fs:
+            return dict(fs.call_s3("list_objects_v2", Bucket=self.bucket, **request))
 
 
 def _files(entries: Keys, root: str) -> Iterator[File]:

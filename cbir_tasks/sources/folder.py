@@ -26,18 +26,22 @@ class Folder(Source):
 
 
 def _walk(root: str, unwanted: re.Pattern[str], unlisted: dict[str, str]) -> Iterator[File]:
-    """Each folder once: under its own name if it has one here, else by the first link to it."""
-    visited = {_identity(parent) for parent in Path(root).resolve().parents}
-    folders = [""]
-    links: list[str] = []
+    """Each folder once: under its own name if it has one here, else by the first link to it.
+
+    A folder is known by its real path. Inode numbers can repeat, as on btrfs over NFS.
+    """
+    top = Path(os.path.realpath(root))
+    visited = set(map(str, top.parents))
+    folders = [("", str(top))]
+    links: list[tuple[str, str]] = []
     while folders or links:
         if not folders:
             links.sort(reverse=True)
-        prefix = folders.pop() if folders else links.pop()
+        prefix, real = folders.pop() if folders else links.pop()
+        if real in visited:
+            continue
+        visited.add(real)
         try:
-            if (identity := _identity(Path(root, prefix))) in visited:
-                continue
-            visited.add(identity)
             with os.scandir(Path(root, prefix)) as entries:
                 for entry in entries:
                     path = prefix + entry.name
@@ -49,8 +53,12 @@ def _walk(root: str, unwanted: re.Pattern[str], unlisted: dict[str, str]) -> Ite
                         elif fault.errno != errno.ELOOP and not unwanted.search(to_text(path)):
                             unlisted[to_text(path)] = why(fault)  # Perhaps an absent mount.
                     elif entry.is_dir():
-                        if not unwanted.search(to_text(path)):
-                            (links if entry.is_symlink() else folders).append(path + "/")
+                        if unwanted.search(to_text(path)):
+                            continue
+                        if entry.is_symlink():
+                            links.append((path + "/", os.path.realpath(entry)))
+                        else:
+                            folders.append((path + "/", str(Path(real, entry.name))))
                     elif is_image_name(path):
                         try:
                             status = entry.stat()
@@ -63,11 +71,6 @@ def _walk(root: str, unwanted: re.Pattern[str], unlisted: dict[str, str]) -> Ite
             if not prefix:
                 raise
             unlisted[to_text(prefix[:-1])] = why(error)
-
-
-def _identity(folder: Path) -> object:
-    status = folder.stat()
-    return (status.st_dev, status.st_ino) if status.st_ino else folder.resolve()
 
 
 def _broken(link: os.DirEntry[str]) -> OSError | None:

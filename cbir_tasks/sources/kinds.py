@@ -3,11 +3,15 @@
 from ..files.locations import Location, Place
 from .bucket import Bucket
 from .folder import Folder
-from .remote import Remote
+from .remote import Archive, Remote
 from .source import Source
 
 
 def open_source(place: Place | Location) -> Source:
     location = Location.of(place)
-    kind = Folder if location.is_local else Bucket if location.is_s3 else Remote
-    return kind(location)
+    if location.is_local:
+        return Folder(location)
+    if location.is_s3:
+        return Bucket(location)
+    is_archive = location.url.startswith(("zip://", "tar://", "libarchive://"))
+    return Archive(location) if is_archive else Remote(location)

@@ -1,32 +1,58 @@
 """Any other fsspec URL as a source, such as an archive or a web server."""
 
 import re
-from collections.abc import Iterator
-from datetime import datetime
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from ..files.locations import Location, why
 from ..files.names import to_text
+from ..files.storage import modified_time
 from .limits import is_image_name
 from .source import File, Source, nanoseconds
+
+# The times of a file's last access, in the words of several file systems. A read changes them.
+_ACCESS_TIMES = ("atime", "time", "accessTime", "last_accessed_on")
 
 
 class Remote(Source):
     def _files(self, unwanted: re.Pattern[str], unlisted: dict[str, str]) -> Iterator[File]:
-        with self.location.faults():
-            yield from _walk(self.location, unwanted, unlisted)
+        return _walk(self.location, "", unwanted, unlisted)
+
+    def _read_ahead(self, sizes: Sequence[int]) -> tuple[int, int]:
+        return (1, 1) if self.location.takes_turns else super()._read_ahead(sizes)
 
 
-def _walk(source: Location, unwanted: re.Pattern[str], unlisted: dict[str, str]) -> Iterator[File]:
-    """Folder by folder, since fsspec's own `find` drops errors."""
+class Archive(Remote):
+    """A zip or tar file. `tar cf photos.tar .` puts `./` before each name, which paths omit."""
+
+    def _files(self, unwanted: re.Pattern[str], unlisted: dict[str, str]) -> Iterator[File]:
+        plain = list(super()._files(unwanted, unlisted))
+        yield from plain
+        taken = {file[0] for file in plain}
+        with suppress(FileNotFoundError):
+            dotted = _walk(self.location, "./", unwanted, unlisted)
+            yield from (file for file in dotted if file[0] not in taken)
+
+    def read(self, path: str) -> bytes:
+        try:
+            return super().read(path)
+        except FileNotFoundError:
+            return super().read(f"./{path}")
+
+
+def _walk(
+    source: Location, top: str, unwanted: re.Pattern[str], unlisted: dict[str, str]
+) -> Iterator[File]:
+    """The files under `top`, folder by folder, since fsspec's own `find` drops errors."""
     from fsspec.utils import tokenize
 
     folders = [""]
     while folders:
         prefix = folders.pop()
-        folder = source.path(prefix[:-1])
+        folder = source.path((top + prefix)[:-1])
         try:
-            with source.faults():
-                entries = source.fs.ls(folder, detail=True)
+            with source.access() as fs:
+                entries = fs.ls(folder, detail=True)
         except OSError as error:
             if not prefix:
                 raise
@@ -40,7 +66,7 @@ def _walk(source: Location, unwanted: re.Pattern[str], unlisted: dict[str, str])
                 folders.append(f"{prefix}{name}/")
             elif is_image_name(name):
                 # Each file system has its own fields for a version; all of them together serve.
-                version = {k: v for k, v in entry.items() if k not in ("name", "atime", "time")}
-                moment = entry.get("mtime") or entry.get("last_modified")
-                modified = nanoseconds(moment) if isinstance(moment, datetime) else None
+                version = {k: v for k, v in entry.items() if k not in ("name", *_ACCESS_TIMES)}
+                moment = modified_time(entry)
+                modified = nanoseconds(moment) if moment else None
                 yield to_text(prefix + name), entry.get("size"), modified, tokenize(version)

@@ -25,6 +25,9 @@ FILES = pa.schema(
 )
 File = tuple[str, int | None, int | None, str | None]
 
+_FARTHEST = 106_751 * 86_400 * 10**9
+"""The most whole days from 1970 that `modified` can hold: 22 September 1677 to 11 April 2262."""
+
 # Hidden files, and the thumbnails, trash and snapshots of NAS boxes, Windows and zip archives.
 _PASSED_OVER = (
     *(".*", "@eaDir", "@Recycle", "@Recently-Snapshot", "@__thumb", "#recycle", "#snapshot"),
@@ -109,8 +112,23 @@ def tabulate(files: Iterable[File]) -> pa.Table:
     """Rows as a table, a batch at a time so that few Python objects live at once."""
     rows, batches = iter(files), []
     while batch := list(islice(rows, 20_000)):
-        batches.append(pa.record_batch(list(zip(*batch, strict=True)), schema=FILES))
+        try:
+            batches.append(_columns(batch))
+        except OverflowError:
+            batches.append(_columns(map(_fitted, batch)))
     return pa.Table.from_batches(batches, FILES)
+
+
+def _columns(files: Iterable[File]) -> pa.RecordBatch:
+    return pa.record_batch(list(zip(*files, strict=True)), schema=FILES)
+
+
+def _fitted(file: File) -> File:
+    """A time beyond 64 bits becomes the nearest day that fits, and the etag keeps it whole."""
+    path, size, modified, etag = file
+    if modified is None or -(2**63) <= modified < 2**63:
+        return file
+    return path, size, _FARTHEST if modified > 0 else -_FARTHEST, f"{etag or ''}@{modified}"
 
 
 def nanoseconds(moment: datetime) -> int:

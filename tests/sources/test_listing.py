@@ -3,16 +3,20 @@
 import errno
 import os
 import unicodedata
+from types import SimpleNamespace
 
 import fsspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import cbir_tasks as cbir
 from cbir_tasks import CbirError
 from cbir_tasks.files.locations import Location
 from cbir_tasks.files.names import to_name, to_text
 from cbir_tasks.sources.kinds import open_source
+from cbir_tasks.sources.source import tabulate
+from tests.support.servers import write_images
 
 
 def make(root, *paths):
@@ -81,7 +85,26 @@ def test_patterns(place, pattern, matched):
     assert set(listed(source, exclude=[pattern])) == paths - matched
 
 
-def test_links_are_followed_without_looping_or_listing_a_folder_twice(tmp_path):
+@pytest.fixture(params=["distinct inodes", "equal inodes"])
+def inodes(request, monkeypatch):
+    """Over NFS, the subvolumes of btrfs share a device and their inode numbers."""
+    stat = os.stat
+
+    def same_inode(*arguments, **options):
+        status = stat(*arguments, **options)
+        fields = {name: getattr(status, name) for name in dir(status) if name.startswith("st_")}
+        return SimpleNamespace(**fields | {"st_ino": 256})
+
+    if request.param == "equal inodes":
+        monkeypatch.setattr(os, "stat", same_inode)
+
+
+def test_every_folder_is_listed(tmp_path, inodes):
+    make(tmp_path, *(paths := ["a/1.jpg", "a/a/1.jpg", "b/1.jpg"]))
+    assert listed(tmp_path) == paths
+
+
+def test_links_are_followed_without_looping_or_listing_a_folder_twice(tmp_path, inodes):
     make(tmp_path, "photos/z/1.jpg", "elsewhere/2.jpg", "beside.jpg")
     links = {
         "alias": "z",
@@ -99,6 +122,36 @@ def test_links_are_followed_without_looping_or_listing_a_folder_twice(tmp_path):
     assert listing.files["path"].to_pylist() == ["linked.jpg", "out/2.jpg", "z/1.jpg"]
     assert listing.files["size"].to_pylist() == [3, 3, 3]
     assert listing.unlisted == {}
+
+
+def test_a_folder_is_listed_once_through_a_linked_source_and_a_link_to_its_parent(tmp_path):
+    make(tmp_path, "photos/1.jpg", "elsewhere/inner/2.jpg", "elsewhere/3.jpg")
+    links = {"source": "photos", "photos/a": "../elsewhere/inner", "photos/b": "../elsewhere"}
+    for name, target in (links | {"photos/self": "../source"}).items():
+        (tmp_path / name).symlink_to(target)
+    assert listed(tmp_path / "source") == ["1.jpg", "a/2.jpg", "b/3.jpg"]
+
+
+def test_a_file_dated_2300_is_indexed_and_its_edit_seen(tmp_path):
+    folder, store = write_images(tmp_path / "photos", classes=1), tmp_path / "store"
+    file, moment = folder / "class0/0.png", 10_413_792_000
+    os.utime(file, (moment, moment))
+    assert cbir.index(folder, store, "tiles")["added"] == 4
+    assert cbir.index(folder, store)["snapshot"] == 1
+    late = cbir.open_store(store).query(id="class0/1.png", where=["date > 2200-01-01"])
+    assert late["path"].to_pylist() == ["class0/0.png"]
+    file.write_bytes(file.read_bytes()[:-1] + b"!")
+    os.utime(file, (moment + 1, moment + 1))
+    assert cbir.index(folder, store)["changed"] == 1
+
+
+def test_times_beyond_64_bits_keep_their_side_and_stay_distinct():
+    times = [-(10**20), -(2**63) - 1, -(2**63), None, 0, 2**63 - 1, 2**63, 10**20]
+    files = tabulate(("a.jpg", 1, time, None) for time in times)
+    kept = files["modified"].cast("int64").to_pylist()
+    assert kept[2:6] == times[2:6] and files["etag"][2:6].null_count == 4
+    assert max(kept[:2]) < -9e18 and min(kept[6:]) > 9e18
+    assert len(set(zip(kept, files["etag"].to_pylist(), strict=True))) == len(times)
 
 
 def test_dangling_links_are_reported_and_pipes_left_alone(tmp_path):

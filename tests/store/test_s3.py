@@ -19,6 +19,7 @@ from tests.conftest import program
 from tests.support.servers import minio, write_images
 
 ODD = ["a[1].png", "star*.png", "what?.png", "100%25 + #1.png", "é/日本 語.png", "a&b=c;'d'.png"]
+ODD += ["a.png?versionId=1.png", "line\nbreak.png"]
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +52,8 @@ def photos(servers, tmp_path_factory):
         (file.parent / name).parent.mkdir(exist_ok=True)
         file.rename(file.parent / name)
     for file in folder.rglob("*.png"):
-        servers[0].fs.pipe_file(f"photos/all/{file.relative_to(folder)}", file.read_bytes())
+        key = f"all/{file.relative_to(folder)}"
+        servers[0].fs.call_s3("put_object", Bucket="photos", Key=key, Body=file.read_bytes())
     return folder, servers[0].url("photos/all", "reader")
 
 
