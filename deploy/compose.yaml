@@ -1,9 +1,10 @@
 # Prefect, Dask and MinIO on one machine. docs/deploying.md has the commands.
 name: cbir
 
+# Only dask-scheduler builds the image, since builds that share a tag can collide.
 x-cbir: &cbir
   image: cbir:0.1.0
-  build: { context: .., dockerfile: deploy/Dockerfile }
+  pull_policy: never
   init: true
   restart: unless-stopped
 
@@ -15,7 +16,7 @@ x-s3: &s3
 
 services:
   minio:
-    image: minio/minio:RELEASE.2025-01-20T14-49-07Z
+    build: { context: ., dockerfile: Dockerfile.minio }
     command: server /data --console-address :9001
     restart: unless-stopped
     environment:
@@ -57,11 +58,14 @@ services:
   # It has no TLS, and whoever reaches it can run code. So it publishes no port.
   dask-scheduler:
     <<: *cbir
+    build: { context: .., dockerfile: deploy/Dockerfile }
+    pull_policy: build
     command: dask scheduler --no-dashboard
 
   dask-worker:
     <<: *cbir
-    command: dask worker tcp://dask-scheduler:8786 --nthreads 1 --no-dashboard
+    # Near a memory limit Dask would pause a worker for good, since it has nothing to spill.
+    command: dask worker tcp://dask-scheduler:8786 --nthreads 1 --memory-limit 0 --no-dashboard
     depends_on: [dask-scheduler]
     environment:
       <<: *s3

@@ -11,6 +11,9 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 2
+      # 23 hours. A run that hangs would otherwise forbid all later ones. The next run keeps the
+      # partitions that this one finished.
+      activeDeadlineSeconds: 82800
       template:
         spec:
           restartPolicy: Never

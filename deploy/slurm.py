@@ -12,30 +12,45 @@ from distributed import Client
 
 import cbir_tasks as cbir
 
+MOST_JOBS = 128
 JOB: dict[str, Any] = {
     "queue": "batch",
-    "cores": 16,
-    "processes": 16,  # One thread each: a file that kills a worker then costs one partition.
-    "memory": "32GB",
+    # dask-jobqueue replaces a job that has ended only if it held a single worker. And with one
+    # thread, a file that kills a worker costs one partition.
+    "cores": 1,
+    "processes": 1,
+    "memory": "4GB",
     "walltime": "01:00:00",
-    # Workers retire before SLURM kills them.
-    "worker_extra_args": ["--lifetime", "55m", "--lifetime-stagger", "2m"],
+    "worker_extra_args": [
+        *("--lifetime", "55m", "--lifetime-stagger", "2m"),  # Retire before SLURM kills the job.
+        *("--dashboard-address", "127.0.0.1:0"),
+    ],
     "job_script_prologue": [
         'export CBIR_CACHE="${TMPDIR:-/tmp}/cbir-$USER"',
         "export MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=67108864",
+        # A worker has nothing to spill, so one that paused for memory would never resume.
+        "export DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE=False",
     ],
 }
 
 
-def main(source: str, store: str) -> None:
+def slurm_cluster() -> SLURMCluster:
+    """A cluster that keeps as many jobs as its work needs."""
     # `security` makes TLS keys for this run. They reach the nodes through a shared folder.
     keys = Path.home() / ".cbir-keys"
     keys.mkdir(mode=0o700, exist_ok=True)
-    with (
-        SLURMCluster(**JOB, security=True, shared_temp_directory=str(keys)) as cluster,
-        Client(cluster) as client,
-    ):
-        cluster.adapt(minimum_jobs=1, maximum_jobs=8)
+    cluster = SLURMCluster(
+        **JOB,
+        security=True,
+        shared_temp_directory=str(keys),
+        scheduler_options={"dashboard_address": "127.0.0.1:0"},  # Its pages have no password.
+    )
+    cluster.adapt(minimum_jobs=1, maximum_jobs=MOST_JOBS)
+    return cluster
+
+
+def main(source: str, store: str) -> None:
+    with slurm_cluster() as cluster, Client(cluster) as client:
         print(cbir.index(source, store, client=client))
 
 
