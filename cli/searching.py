@@ -126,12 +126,15 @@ def duplicates(
 )
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
 @click.option(
-    "--token", envvar="CBIR_TOKEN", show_envvar=True, help="A secret that every request must carry."
+    "--token",
+    envvar="CBIR_TOKEN",
+    show_envvar=True,
+    help="A secret that every request must carry. Prefer the variable, which `ps` does not show.",
 )
 def serve(store: str, host: str, port: int, token: str | None) -> None:
     """Serve a search page and a JSON API.
 
-    New snapshots are taken up without a restart.
+    Without a token, only you can use them. New snapshots are taken up without a restart.
 
     \b
     Examples:
@@ -140,6 +143,8 @@ def serve(store: str, host: str, port: int, token: str | None) -> None:
     """
     from cbir_tasks.web.server import serve
 
+    if token and token != os.environ.get("CBIR_TOKEN"):
+        tell("Other users of this machine can read --token with `ps`. Set CBIR_TOKEN instead.")
     serve(cbir_tasks.open_store(store), host, port, token, tell)
 
 

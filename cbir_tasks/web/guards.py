@@ -10,6 +10,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+OWN_USER = "cbir.own_user"
+"""In a request's state: whether its connection is known to be of the user who runs the server."""
+
 _HOST = re.compile(r"(\[[0-9a-f:.]+\]|[\w.-]+)(?::\d{1,5})?", re.ASCII)
 _HEADERS = {
     "content-security-policy": (
@@ -65,7 +68,15 @@ class Guard:
             return refusal(403, "Reach this server as localhost, or start it with a token.")
         if _is_cross_site(request, host):
             return refusal(403, "Requests from other sites are refused.")
-        return _authenticate(request, self._secret) if self._secret else None
+        if self._secret:
+            return _authenticate(request, self._secret)
+        if request.scope["state"].get(OWN_USER):
+            return None
+        return refusal(
+            403,
+            "Only the user who started this server may use it. "
+            "To let in others or a proxy, start it with a secret in CBIR_TOKEN.",
+        )
 
 
 def _is_cross_site(request: Request, host: str) -> bool:

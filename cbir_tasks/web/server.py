@@ -1,5 +1,6 @@
 """Listen on an address and run the application there."""
 
+import secrets
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,32 +11,42 @@ from ..api.store import Store
 from ..errors import CbirError
 from ..files.locations import why
 from .api import application
+from .connections import IdentifiedConnection
 from .following import Follower
 from .guards import Guard, is_loopback
+from .peers import knows_own_user
 
 
 def serve(
     store: Store, host: str, port: int, token: str | None, tell: Callable[[str], None]
 ) -> None:
-    """Serve the page and the API until interrupted. Port 0 takes any free port."""
+    """Serve the page and the API until interrupted. Port 0 takes any free port.
+
+    With a token, whoever has it gets in. Without one, only the user who runs this does.
+    """
     if not token and not is_loopback(host):
         raise CbirError(
             f"Other machines could reach {host or 'every address'}, so it needs a token. "
             "Set CBIR_TOKEN to a long random text, or leave out --host."
         )
+    made = None if token or knows_own_user() else secrets.token_hex(16)
     follower = Follower(store, tell)
     del store  # This frame lasts as long as the server, and must not pin the first snapshot.
     with listen(host, port) as listener, suppress(KeyboardInterrupt), follower:
-        server = web_server(follower, token)
+        server = web_server(follower, token or made)
         tell(f"Serving {len(follower.store):,} images at {url_of(listener)}")
         if token:
             tell("To sign a browser in, open that address once with ?token= and the token.")
+        elif made:
+            tell("This system does not say whose a connection is, so every request needs a token.")
+            tell(f"Sign in at {url_of(listener)}?token={made}")
         server.run([listener])
 
 
 def web_server(follower: Follower, token: str | None) -> uvicorn.Server:
     config = uvicorn.Config(
         Guard(application(follower), token),
+        http=IdentifiedConnection,
         access_log=False,  # It would record the token of a sign-in link.
         log_config=None,
         server_header=False,

@@ -60,9 +60,9 @@ class Site(NamedTuple):
 
 
 @contextmanager
-def serving(store, token=None, interval=60, tell=lambda _: None):
+def serving(store, token=None, interval=60, tell=lambda _: None, host="127.0.0.1"):
     with (
-        server.listen("127.0.0.1", 0) as listener,
+        server.listen(host, 0) as listener,
         Follower(cbir.open_store(store), tell, interval) as follower,
     ):
         running = server.web_server(follower, token)
