@@ -225,8 +225,8 @@ def schedule(
 ) -> None:
     """Keep STORE up to date on a schedule, until stopped.
 
-    With no Prefect API configured, it runs a server of its own on loopback. Runs never overlap,
-    and compact the store as they go.
+    With no Prefect API configured, it runs a server of its own on loopback, with a password. Runs
+    never overlap, and compact the store as they go.
 
     \b
     Examples:

@@ -1,8 +1,10 @@
 """Serve the pipeline on a schedule, with a Prefect server of its own if there is none."""
 
 import os
+import shlex
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -19,8 +21,10 @@ from cbir_tasks.files.tables import read_bytes
 from cbir_tasks.recipes.loading import is_recipe_file
 
 from .definitions import pipeline_flow
+from .outages import ending_with
+from .passwords import chosen_password, password_file
 from .server import prefect_api
-from .settings import OWNER, configured_api
+from .settings import OWNER, configured_api, spare_console
 
 
 def preflight(parameters: dict[str, Any]) -> dict[str, Any]:
@@ -68,8 +72,10 @@ def serve_schedule(
     store = str(Location.of(parameters["store"])).partition("?")[0]
     name = "".join(c if c.isalnum() else "-" for c in Path(store).name[:60])
     name += "-" + xxhash.xxh32_hexdigest(os.fsencode(store))
-    own_server = not configured_api()
-    with _alone(name, store), prefect_api(port) as api:
+    own_password = not configured_api() and chosen_password()
+    with _alone(name, store), prefect_api(port) as server, ExitStack() as stack:
+        stack.enter_context(ending_with(server, tell))
+        stack.enter_context(_private_temporary_folder())
         deployment: Any = pipeline_flow.to_deployment(
             name,
             schedules=[schedule],
@@ -80,10 +86,15 @@ def serve_schedule(
             ),
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
-        if own_server:
+        if server:
             _close_lost_runs(name)
         when = f"every {every}" if every else f"at '{cron}' in {schedule.timezone}"
-        tell(f"Indexing {when}, until Ctrl-C. Runs are shown at {api.removesuffix('/api')}")
+        page = server.origin if server else redact(configured_api() or "").removesuffix("/api")
+        tell(f"Indexing {when}, until Ctrl-C. Runs are shown at {page}")
+        if server and not own_password:
+            file = stack.enter_context(password_file(server.origin, server.password))
+            tell(f"To see its password: cat {shlex.quote(str(file))}")
+        spare_console()
         os.environ[OWNER] = str(os.getpid())
         # Paused while nobody serves it, the schedule builds up no backlog of late runs.
         serve(deployment, print_starting_message=False, pause_on_shutdown=True, query_seconds=5)
@@ -116,6 +127,17 @@ def _alone(name: str, store: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def _private_temporary_folder() -> Iterator[None]:
+    """Prefect's runner would work in /tmp/runner_storage, which belongs to its first user."""
+    with tempfile.TemporaryDirectory(prefix="cbir-") as folder:
+        before, tempfile.tempdir = tempfile.tempdir, folder
+        try:
+            yield
+        finally:
+            tempfile.tempdir = before
 
 
 def _close_lost_runs(name: str) -> None:

@@ -1,111 +1,144 @@
-"""The Prefect API that a command uses: the user's, or a server of its own on loopback."""
+"""The Prefect API that a command or a flow uses: the user's, or a server of our own."""
 
+import atexit
 import os
-import socket
-import subprocess
-import time
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 
 from cbir_tasks.errors import CbirError
 from cbir_tasks.files.locations import redact
-from cbir_tasks.runtime.children import start_module, stop
 
+from .own_server import Server, own_server
+from .passwords import known_password
 from .settings import configured_api, load_prefect, private_defaults
 
-_START_SECONDS = 300
+SERVER_DIED = "The Prefect server has died. Start again; finished work is kept."
 
 
 @contextmanager
-def prefect_api(port: int | None = None) -> Iterator[str]:
-    """The URL of a working API. Only a server on a given `port` has the UI and runs schedules."""
+def prefect_api(port: int | None = None) -> Iterator[Server | None]:
+    """Give a command a working API. This yields the server, if one had to be started."""
     load_prefect()
-    from prefect import get_client, settings
-
-    if url := configured_api():
-        with get_client(sync_client=True) as client:
-            if fault := client.api_healthcheck():
-                raise CbirError(
-                    redact(f"Cannot reach the Prefect API at {url}: {fault}".splitlines()[0])
-                    + "\nStart it, or take PREFECT_API_URL out of the environment or the profile."
-                )
-        yield redact(url)
-        return
-    lasting, port = port is not None, _free(port or 0)
-    origin = f"http://127.0.0.1:{port}"
-    # A proxy must neither get these requests nor answer them.
-    spared = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-    os.environ["no_proxy"] = f"{spared},127.0.0.1" if spared else "127.0.0.1"
-    with (
-        private_defaults(),
-        settings.temporary_settings(
-            updates={settings.PREFECT_API_URL: f"{origin}/api"},
-            set_defaults={
-                # Any page in a browser can reach loopback; only the server's own may use it.
-                settings.PREFECT_SERVER_CORS_ALLOWED_ORIGINS: origin,
-                settings.PREFECT_UI_API_URL: f"{origin}/api",
-            },
-        ),
-        _serving(port, lasting=lasting) as server,
-    ):
-        _await_health(f"{origin}/api", server)
-        try:
-            yield f"{origin}/api"
-        finally:
-            _flush()
-
-
-def _free(port: int) -> int:
-    try:
-        with socket.create_server(("127.0.0.1", port)) as probe:
-            return int(probe.getsockname()[1])
-    except OSError as error:
-        raise CbirError(
-            f"Cannot use port {port}: {os.strerror(error.errno or 0)}. Choose another with --port, "
-            f"or if a Prefect server is there, set PREFECT_API_URL=http://127.0.0.1:{port}/api."
-        ) from None
+    if configured_api():
+        with known_password():
+            if fault := api_fault():
+                raise CbirError(fault)
+            yield None
+    else:
+        with own_server(port) as server, _clients_set_up(), _using(server):
+            yield server
 
 
 @contextmanager
-def _serving(port: int, *, lasting: bool) -> Iterator[subprocess.Popen[bytes]]:
-    import platformdirs
+def private_server() -> Iterator[None]:
+    """Run the flows within it on an embedded server with a password, unless an API is configured.
+
+    The flows of cbir do so by themselves. Put it around a flow of your own, for which Prefect
+    would start a server that every user of the machine can use.
+    """
+    load_prefect()
     from prefect.settings import get_current_settings
 
-    variables: dict[str, Any] = get_current_settings().to_environment_variables(exclude_unset=True)
-    if lasting:
-        # Prefect would unpack its UI into the install, which may be read-only.
-        static = platformdirs.user_cache_path("cbir") / "prefect-ui"
-        variables = {"PREFECT_UI_STATIC_DIRECTORY": str(static)} | variables
+    if get_current_settings().api.url:
+        with private_defaults(), known_password():
+            yield
     else:
-        variables |= {"PREFECT__SERVER_EPHEMERAL": "1", "PREFECT_SERVER_UI_ENABLED": "0"}
-    server = start_module(f"{__package__}.server_process", port, stdout=2, env=variables)
-    try:
-        yield server
-    finally:
-        stop(server, 10)
+        with _embedded.borrow() as server, _using(server):
+            yield
 
 
-def _await_health(url: str, server: subprocess.Popen[bytes]) -> None:
+def api_fault() -> str | None:
+    """What keeps the configured API from being used, with the remedy."""
+    import httpx
+    from prefect import get_client
+
+    with get_client(sync_client=True) as client:
+        url = str(client.api_url).rstrip("/")
+        try:
+            client.hello()  # Unlike the health check, this needs the password.
+        except httpx.HTTPError as error:
+            if isinstance(error, httpx.HTTPStatusError) and error.response.status_code == 401:
+                return redact(
+                    f"The Prefect API at {url} needs its password or key.\n"
+                    "Set PREFECT_API_AUTH_STRING, or PREFECT_API_KEY for Prefect Cloud."
+                )
+            return (
+                redact(f"Cannot reach the Prefect API at {url}: {error}".splitlines()[0])
+                + "\nStart it, or take PREFECT_API_URL out of the environment or the profile."
+            )
+    return None
+
+
+class _Embedded:
+    """One server for all the flows of a program, on any threads, since it is slow to start."""
+
+    def __init__(self) -> None:
+        self._lock, self._server_life, self._use = threading.Lock(), ExitStack(), ExitStack()
+        self._server: Server | None = None
+        self._borrowers = 0
+        atexit.register(self._server_life.close)
+
+    @contextmanager
+    def borrow(self) -> Iterator[Server]:
+        with self._lock:
+            if self._server is None or self._server.process.poll() is not None:
+                self._server = self._server_life.enter_context(own_server())
+            if not self._borrowers:
+                self._use.enter_context(_clients_set_up())
+            self._borrowers += 1
+            server = self._server
+        try:
+            yield server
+        finally:
+            with self._lock:
+                self._borrowers -= 1
+                if not self._borrowers:
+                    self._use.close()
+
+
+_embedded = _Embedded()
+
+
+@contextmanager
+def _using(server: Server) -> Iterator[None]:
     import httpx
 
-    deadline = time.monotonic() + _START_SECONDS
-    with httpx.Client(trust_env=False) as client:
-        while server.poll() is None and time.monotonic() < deadline:
-            with suppress(httpx.HTTPError):
-                client.get(f"{url}/health").raise_for_status()
-                return
-            time.sleep(0.1)
-    raise CbirError(
-        "The Prefect server did not start. `prefect server start` shows why; "
-        "another PREFECT_HOME gives it a new database."
-    )
+    try:
+        with private_defaults(), server.as_api():
+            yield
+    except httpx.TransportError as error:
+        if server.process.poll() is None:
+            raise
+        raise CbirError(SERVER_DIED) from error
+
+
+@contextmanager
+def _clients_set_up() -> Iterator[None]:
+    """Change what all of the process's clients share, and afterwards put it back."""
+    before = os.environ.get("no_proxy")
+    # A proxy must neither get these requests nor answer them.
+    spared = before or os.environ.get("NO_PROXY")
+    if spared != "*":
+        os.environ["no_proxy"] = f"{spared},127.0.0.1" if spared else "127.0.0.1"
+    try:
+        _flush()
+        yield
+    finally:
+        _flush()
+        if before is None:
+            os.environ.pop("no_proxy", None)
+        else:
+            os.environ["no_proxy"] = before
 
 
 def _flush() -> None:
-    """Send the logs and task states that are still queued."""
+    """Send the queued logs and task states, and end their senders, which keep to one API."""
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
-    for worker in (APILogWorker, EventsWorker):
-        worker.drain_all(timeout=10)
+    # On a thread with an event loop, such as a notebook's, Prefect would not wait.
+    with ThreadPoolExecutor(1) as thread:
+        for worker in (APILogWorker, EventsWorker):
+            thread.submit(worker.drain_all, timeout=10).result()

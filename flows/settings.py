@@ -21,8 +21,7 @@ def follow_owner() -> None:
     if (owner := os.environ.pop(OWNER, None)) is None:
         return
     tune_own_process()
-    for handler in logging.getLogger().handlers:
-        handler.addFilter(_is_news)
+    spare_console()
 
     def watch() -> None:
         import psutil  # type: ignore[import-untyped, unused-ignore]
@@ -36,9 +35,21 @@ def follow_owner() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def spare_console() -> None:
+    """Keep the tracebacks of faults that are otherwise explained off the console."""
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(_is_news)
+
+
 def _is_news(record: logging.LogRecord) -> bool:
-    """Keep an explained fault's tracebacks off the console. The run's last line tells of it."""
-    return not (record.exc_info and isinstance(record.exc_info[1], CbirError))
+    import httpx
+    from websockets import WebSocketException
+
+    fault = record.exc_info[1] if record.exc_info else None
+    cut_off = isinstance(fault, ConnectionError | httpx.TransportError | WebSocketException)
+    if cut_off and not record.name.startswith(("prefect.flow_runs", "prefect.task_runs")):
+        record.exc_info = record.exc_text = None  # Prefect lost its server, and its line says so.
+    return not isinstance(fault, CbirError)  # The run's last line tells of it.
 
 
 def load_prefect() -> None:
@@ -49,16 +60,9 @@ def load_prefect() -> None:
 
 
 def private_defaults() -> AbstractContextManager[Any]:
-    from prefect import settings
+    from prefect.settings import temporary_settings
 
-    return settings.temporary_settings(
-        # With no API there is nothing else to run on, whatever a profile says.
-        updates={settings.PREFECT_SERVER_EPHEMERAL_ENABLED: True},
-        set_defaults={
-            settings.PREFECT_SERVER_ANALYTICS_ENABLED: False,
-            settings.PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS: 180,
-        },
-    )
+    return temporary_settings(set_defaults={"server.analytics_enabled": False})
 
 
 def configured_api() -> str | None:

@@ -14,10 +14,13 @@ from prefect.artifacts import (
     update_progress_artifact,
 )
 from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext, TaskRunContext
+from prefect.settings import get_current_settings
 
 from cbir_tasks.files.locations import redact
 from cbir_tasks.runtime.progress import Monitor
 
+from .server import private_server
 from .settings import private_defaults
 
 Result = TypeVar("Result")
@@ -31,7 +34,7 @@ _PASSING = {errno.EIO, errno.EBUSY, errno.EAGAIN, errno.ESTALE, errno.EREMOTE, e
 
 
 class PrivateFlow(Flow[..., Any]):
-    """A flow that sends no analytics by default, and leaves no credential in Prefect's database."""
+    """A flow that starts no open server, sends no analytics and stores no credential in Prefect."""
 
     def with_options(self, **options: Any) -> "PrivateFlow":
         copy: Any = super().with_options(**options)
@@ -39,7 +42,15 @@ class PrivateFlow(Flow[..., Any]):
         return cast(PrivateFlow, copy)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with private_defaults():
+        settings = get_current_settings()
+        # A subflow has to stay on its parent's server, also if that is Prefect's embedded one.
+        inherited = not settings.api.url and (FlowRunContext.get() or TaskRunContext.get())
+        if inherited and not settings.server.api.auth_string:
+            get_run_logger().warning(
+                "Prefect started a server for this run that every user of the machine can use. "
+                "Call your flow inside `with cbir_flows.private_server():`."
+            )
+        with private_defaults() if inherited else private_server():
             return super().__call__(*args, **kwargs)
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
@@ -104,13 +115,12 @@ class FlowMonitor(Monitor):
             self._console.note(text)
 
     def finished(self, job: str, result: Any) -> None:
-        import pyarrow as pa
-
         from cbir_tasks.reports.tables import to_markdown
 
         if job == "index":
-            get_run_logger().info(", ".join(f"{name} {count}" for name, count in result.items()))
-            create_markdown_artifact(to_markdown(pa.Table.from_pylist([result])), "cbir-index")
+            counts = {name: count for name, count in result.items() if name != "examples"}
+            get_run_logger().info(", ".join(f"{name} {count}" for name, count in counts.items()))
+            create_markdown_artifact(_index_page(counts, result.get("examples")), "cbir-index")
         elif job == "evaluate":
             from cbir_tasks.reports.evaluation import markdown_summary
 
@@ -120,6 +130,18 @@ class FlowMonitor(Monitor):
 
             verdicts = to_markdown(verdict_table(result["verdicts"]))
             create_markdown_artifact(verdicts, "cbir-verdicts")
+
+
+def _index_page(counts: dict[str, Any], examples: list[dict[str, Any]] | None) -> str:
+    import pyarrow as pa
+
+    from cbir_tasks.reports.tables import to_markdown
+
+    parts = [to_markdown(pa.Table.from_pylist([counts]))]
+    if examples:
+        parts.append(to_markdown(pa.Table.from_pylist(examples)))
+        parts.append("`cbir changes STORE` lists all changes.\n")
+    return "\n".join(parts)
 
 
 def _is_passing(_task: Any, _run: Any, state: Any) -> bool:

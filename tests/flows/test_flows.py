@@ -84,6 +84,30 @@ def test_stages_are_task_runs_with_progress_and_summaries(api, places, tmp_path)
     assert {a["data"] for a in artifacts if a["type"] == "progress"} == {100}
 
 
+def test_the_summary_shows_examples_as_text(api):
+    from prefect import flow
+    from prefect.logging.handlers import APILogWorker
+
+    @flow
+    def summarize(examples):
+        FlowMonitor().finished("index", {"added": 1, "moved": 1, "examples": examples})
+
+    counts = "| added | moved |\n| ---: | ---: |\n| 1 | 1 |\n"
+    assert of_run(api, "artifacts", summarize([], return_state=True))[0]["data"] == counts
+    examples = [
+        {"path": "![a](b)|\n<i>.jpg", "change": "added", "before": None},
+        {"path": "new.jpg", "change": "moved", "before": "*old*.jpg"},
+    ]
+    assert of_run(api, "artifacts", summarize(examples, return_state=True))[0]["data"] == (
+        f"{counts}\n| path | change | before |\n| --- | --- | --- |\n"
+        "| !\\[a\\](b)\\| &lt;i&gt;.jpg | added |  |\n"
+        "| new.jpg | moved | \\*old\\*.jpg |\n"
+        "\n`cbir changes STORE` lists all changes.\n"
+    )
+    APILogWorker.drain_all()
+    assert [log.message for log in api.read_logs()].count("added 1, moved 1") == 2
+
+
 def test_subflows_take_options_and_a_client(api, places):
     from distributed import Client
     from prefect import flow

@@ -22,6 +22,7 @@ from tests.support.servers import (
 
 PROGRAM = os.environ.get("CBIR_PROGRAM")
 CBIR = [PROGRAM] if PROGRAM else [sys.executable, "-m", "cbir_cli"]
+LOGIN = ("me", "my own")
 
 # A descriptor that holds a run for as long as the test wants.
 GATED = """
@@ -40,6 +41,7 @@ def gated(tile):
 @contextmanager
 def scheduled(folder, port, *arguments):
     env = {"PREFECT_HOME": str(folder / "prefect"), "CBIR_PLUGINS": str(folder / "gated.py")}
+    env["PREFECT_SERVER_API_AUTH_STRING"] = ":".join(LOGIN)
     command = [*CBIR, "schedule", "photos", "store", "--recipe", "gated.toml", "--port", port]
     with running([*command, *arguments], folder / "log", env) as process:
 
@@ -57,7 +59,7 @@ def runs(port, state):
     body = {"flow_runs": {"state": {"type": {"any_": [state]}}}}
     with suppress(httpx.TransportError):
         url = f"http://127.0.0.1:{port}/api/flow_runs/filter"
-        return httpx.post(url, json=body, trust_env=False).json()
+        return httpx.post(url, json=body, auth=LOGIN, trust_env=False).raise_for_status().json()
     return []
 
 
@@ -78,6 +80,7 @@ def test_a_schedule_fires_never_overlaps_and_survives_a_kill(tmp_path):
         assert listening(processes) == {"127.0.0.1"}
         page = httpx.get(f"http://127.0.0.1:{port}/ui-settings", trust_env=False)
         assert page.json()["api_url"] == f"http://127.0.0.1:{port}/api"
+        assert not list((tmp_path / "prefect").glob("cbir-password-*"))
         process.kill()
     wait_for(lambda: not alive(processes), "its processes to end", 60)
 
