@@ -159,7 +159,7 @@ def verify(store: str, as_json: bool, **settings: bool) -> None:
         print_table([{"file": row["file"], "snapshots": str(row["snapshots"])} for row in damaged])
         for name in result["rewritten"]:
             say(f"Rewrote {name}.")
-        for name in result.get("damaged_cache", ()):
+        for name in result["damaged_cache"]:
             say(f"Removed the cache's damaged entry {name}, which will be built again.")
     current = [row for row in damaged if result["snapshot"] in row["snapshots"]]
     if any(row["imported"] for row in current):

@@ -29,9 +29,11 @@ def verify(store: Place, *, repair: bool = False, drop_imported: bool = False) -
         >>> cbir.verify("photos.cbir")["damaged"]
         []
     """
+    from ..files.cache import check_cache
     from ..store.verification import run_verification
 
-    return run_verification(store, repair or drop_imported, drop_imported)
+    result = run_verification(store, repair or drop_imported, drop_imported)
+    return result | {"damaged_cache": check_cache()}
 
 
 def changes(store: Place, start: int | None = None, end: int | None = None) -> pa.Table:

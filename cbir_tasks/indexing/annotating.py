@@ -11,7 +11,7 @@ from ..files.locations import Place
 from ..files.paths import match_paths
 from ..files.storage import open_files
 from ..files.tables import TableLike, read_table
-from ..files.values import merged
+from ..files.values import merged, refuse_doubtful_points
 from ..kernels.arrays import Array
 from ..store.catalog import USER
 from ..store.commits import commit, existing_manifest, until_committed
@@ -24,6 +24,8 @@ def run_annotation(store: Place, table: TableLike | None, drop: Sequence[str]) -
     names = [name for name in given.column_names if name != "path"] if given is not None else []
     if not names and not drop:
         raise CbirError("Nothing to attach. Give a table with `path` and other columns.")
+    if given is not None:
+        refuse_doubtful_points(given)
     files = open_files(store)
 
     def work() -> dict[str, Any]:

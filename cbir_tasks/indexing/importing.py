@@ -26,6 +26,7 @@ from .surveying import gaps
 
 _METRICS = ("euclidean", "cosine")
 _MOST_VALUES = 1 << 20
+_LEAST_VALUE = float(np.finfo(np.float32).smallest_subnormal)
 
 
 def run_import(
@@ -47,15 +48,7 @@ def run_import(
         )
     step = max(1, SEGMENT_BYTES // (4 * values.shape[1]))
     for start in range(0, len(values), step):
-        block = values[start : start + step]
-        if not max(float(block.max()), -float(block.min())) <= LARGEST_VALUE:
-            row = start + int(
-                np.argmin((np.abs(block, dtype=np.float64) <= LARGEST_VALUE).all(axis=1))
-            )
-            raise CbirError(
-                f"The vector of {paths[row].as_py()} (row {row + 1:,}) holds NaN, infinity or a "
-                f"value beyond {LARGEST_VALUE:g}. Mend or drop that row."
-            )
+        _check_values(values[start : start + step], paths, start)
     files, key = open_files(store), new_name()[:16]
     segments: list[Segment] = []
 
@@ -103,6 +96,21 @@ def _open_vectors(vectors: Place | Array) -> Array:
     if values.shape[1] > _MOST_VALUES:
         raise CbirError(f"A vector may have {_MOST_VALUES:,} values, not {values.shape[1]:,}.")
     return values
+
+
+def _check_values(block: Array, paths: pa.Array, start: int) -> None:
+    """Refuse the first vector of a block that float32, or its squares, cannot hold."""
+    largest = np.maximum(block.max(axis=1).astype(float), -block.min(axis=1).astype(float))
+    faults = {
+        f"holds NaN, infinity or a value beyond {LARGEST_VALUE:g}": ~(largest <= LARGEST_VALUE),
+        "is too small for float32": (largest > 0) & (largest < _LEAST_VALUE),
+    }
+    for fault, rows in faults.items():
+        for row in start + np.flatnonzero(rows):
+            raise CbirError(
+                f"The vector of {paths[row].as_py()} (row {row + 1:,}) {fault}. "
+                "Mend or drop that row."
+            )
 
 
 def _read_paths(table: TableLike) -> pa.Array:

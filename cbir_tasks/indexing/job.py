@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import CbirError, IncompleteError
+from ..files.cache_folders import cache_limit
 from ..files.columns import flags
 from ..files.locations import Location, Place, forget_connections
 from ..files.names import to_text
@@ -34,6 +35,7 @@ from .surveying import Demands, survey
 
 def run_index(source: Place, store: Place, options: IndexOptions, cluster: Cluster) -> Summary:
     forget_connections()
+    cache_limit()  # A mistyped size is refused before the listing, which may be long.
     job = _Job(open_source(source), store, options, cluster)
     return until_committed(job.run)
 
@@ -49,15 +51,7 @@ class _Job:
 
     def run(self) -> Summary:
         options, stage = self.options, self.monitor.stage
-        # The manifest comes first: a listing older than it could undo another writer's work.
-        self.base = latest_manifest(self.files)
-        self._check_places()
-        self.wanted, self.features = intended(self.base, options)
-        if (had := _patterns(self.base)) and had != (has := _patterns(self.wanted)):
-            self.monitor.note(f"The store's patterns change from {had} to {has or 'none'}.")
-        self.listing: Listing = stage(
-            "list", lambda: self.source.list(self.wanted.include, self.wanted.exclude)
-        )
+        self.listing: Listing = stage("list", self._list)
         plan, pending = stage("plan", self._plan)
         self.unlisted = len(self.listing.unlisted)
         del self.listing  # The plan holds what matters of it.
@@ -68,6 +62,15 @@ class _Job:
             stage("compute", lambda: self._compute(plan, pending, computed))
             self.decoded += computed.decoded
         return stage("commit", lambda: self._commit(plan, len(pending), computed.receipts))
+
+    def _list(self) -> Listing:
+        # The manifest comes first: a listing older than it could undo another writer's work.
+        self.base = latest_manifest(self.files)
+        self._check_places()
+        self.wanted, self.features = intended(self.base, self.options)
+        if (had := _patterns(self.base)) and had != (has := _patterns(self.wanted)):
+            self.monitor.note(f"The store's patterns change from {had} to {has or 'none'}.")
+        return self.source.list(self.wanted.include, self.wanted.exclude)
 
     def _check_places(self) -> None:
         if not self.base.snapshot:

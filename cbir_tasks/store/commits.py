@@ -92,6 +92,8 @@ def _sealed(text: bytes) -> bytes:
 def check_ours(files: Files) -> None:
     """Refuse a place that holds anything but a store."""
     names = files.children()
+    if "work" in names and all(name.endswith(".probe") for name in files.children("work")):
+        names.remove("work")  # A first run is probing the place, or was killed at that.
     if MARKER not in names and (others := sorted(n for n in names if not _LITTER.fullmatch(n))):
         raise CbirError(
             f"{files.location} is not a store and holds other files, such as {others[0]!r}. "
@@ -100,7 +102,8 @@ def check_ours(files: Files) -> None:
 
 
 def mark(files: Files) -> None:
-    """Make the place a store. This comes before any other write."""
+    """Make the place a store, if it can be one. This comes before any other write."""
+    files.check_exclusive()
     if files.size(MARKER) is None:
         files.write({MARKER: b"This is a cbir store. `cbir info` describes it.\n"})
 

@@ -41,6 +41,7 @@ def test_import_from_files_keeps_each_vector_with_its_path(tmp_path, dtype):
         (VECTORS, ["a", "b", "./a"], "./a is repeated, in rows 1 and 3"),
         (VECTORS * [[1], [np.nan], [1]], PATHS, r"a/1.jpg \(row 2\) holds NaN"),
         (VECTORS * [[1], [1], [1e300]], PATHS, r"a/007 \(row 3\)"),
+        (VECTORS * [[1], [1e-60], [1]], PATHS, r"row 2\) is too small"),
         (VECTORS[0], PATHS, "images x values"),
     ],
 )
