@@ -1,10 +1,13 @@
 """A small labelled collection, cut from the photographs that ship inside scikit-image."""
 
+import io
 from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageEnhance
+
+from ..files.storage import open_files
 
 # Each is in the public domain or under CC0, by scikit-image's own notes.
 _PHOTOGRAPHS = {
@@ -33,4 +36,6 @@ def write_sample(folder: Path) -> None:
             left, top = x * (photo.width - width), y * (photo.height - width / 1.5)
             if not (target := folder / name / f"{number:02}.jpg").exists():
                 crop = photo.resize((288, 192), box=(left, top, left + width, top + width / 1.5))
-                ImageEnhance.Brightness(crop).enhance(light).save(target, quality=90)
+                lit, data = ImageEnhance.Brightness(crop).enhance(light), io.BytesIO()
+                lit.save(data, "JPEG", quality=90)
+                open_files(target.parent).write({target.name: data.getvalue()})

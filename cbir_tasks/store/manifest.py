@@ -1,7 +1,7 @@
 """What a snapshot consists of. docs/store-format.md describes these fields."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, PlainSerializer
 
@@ -51,6 +51,7 @@ class StoredFeature(Data):
     parameters: dict[str, Any] = {}
     shape: tuple[int, int]
     """Tiles and values."""
+    dtype: Literal["float32", "uint8"] = "float32"
     columns: list[str] | None = None
     segments: list[Segment] = []
     digest: str = ""
@@ -58,7 +59,7 @@ class StoredFeature(Data):
 
     @property
     def row_bytes(self) -> int:
-        return 4 * self.shape[0] * self.shape[1]
+        return {"float32": 4, "uint8": 1}[self.dtype] * self.shape[0] * self.shape[1]
 
     def extended(self, segments: list[Segment]) -> "StoredFeature":
         """With more segments, at the next free addresses."""
