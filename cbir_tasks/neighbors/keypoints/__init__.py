@@ -1,0 +1,1 @@
+"""Keypoint search: an inverted file proposes pictures, and geometry decides."""
