@@ -5,7 +5,16 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+
+# Workers fill the cores, so no library is to start threads of its own.
+_ONE_THREAD = {
+    **{f"{name}_NUM_THREADS": "1" for name in ("MKL", "OMP", "OPENBLAS")},
+    "OPENCV_FOR_THREADS_NUM": "1",
+}
 
 
 def start_module(name: str, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
@@ -22,6 +31,16 @@ def start_module(name: str, *arguments: object, **options: Any) -> "subprocess.P
         start_new_session=True,
         **options,
     )
+
+
+def start_for_tasks(name: str) -> tuple["subprocess.Popen[bytes]", "Connection"]:
+    """As `start_module`, with a private line. The child's argument is its end's descriptor."""
+    from multiprocessing import Pipe
+
+    ours, theirs = Pipe()
+    with theirs:
+        descriptor, variables = theirs.fileno(), _ONE_THREAD | dict(os.environ)
+        return start_module(name, descriptor, pass_fds=[descriptor], env=variables), ours
 
 
 def stop(child: "subprocess.Popen[bytes]", seconds: float) -> None:

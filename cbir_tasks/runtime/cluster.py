@@ -1,36 +1,40 @@
 """The one place that submits work, to threads or to Dask."""
 
 import os
+import pickle
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from itertools import islice
-from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, Self, TypeVar
 
 from ..errors import CbirError, at_least
 from ..files.locations import why
 from .progress import Monitor
-from .threads import cores
+from .threads import tasks_at_once
 from .version import code_version
 from .watchdog import WorkerDied
-from .worker import entry_point
+from .worker import entry_point, this_process
 
 Item = TypeVar("Item")
 Context = TypeVar("Context")
 Result = TypeVar("Result")
 
-_LOST = "Lost the Dask scheduler. Run again: finished work is kept."
+_LOST = (
+    "Lost the Dask scheduler: it was stopped or killed, or cannot be reached.\n"
+    "Run the job again, with a running scheduler if it was yours. Finished work is kept."
+)
 
 
 class Cluster:
     """Where a job's tasks run. Nothing is started or joined until there is work for it.
 
     With no scheduler, client or number of workers, small jobs run on threads of this process
-    and large ones on a worker process for each core. `workers=0` always means threads.
+    and large ones on a worker process for each core, as far as the memory goes. `workers=0` always
+    means threads.
     """
 
     def __init__(
@@ -73,12 +77,12 @@ class Cluster:
         """How many tasks to expect at once. Workers may still be on their way."""
         if self.remote:
             return max(8, self._threads())
-        return self._workers or cores()
+        return self._workers or tasks_at_once()
 
     def prefer(self, workers: int) -> None:
         """Start no more than this many workers, unless told otherwise."""
         if not self.remote and self._workers is None and self._client is None:
-            self._workers = min(workers, cores())
+            self._workers = min(workers, tasks_at_once())
 
     def attempt(
         self,
@@ -115,11 +119,12 @@ class Cluster:
         )
 
     def _on_threads(self, function: Any, context: Any, items: Iterator[Any]) -> Iterator[Any]:
-        pool = ThreadPoolExecutor(cores())
+        width = tasks_at_once()
+        pool = ThreadPoolExecutor(width)
         running: dict[Future[Any], Any] = {}
         try:
             while True:
-                for item in islice(items, cores() + 1 - len(running)):
+                for item in islice(items, width + 1 - len(running)):
                     running[pool.submit(function, context, item)] = item
                 if not running:
                     return
@@ -135,6 +140,7 @@ class Cluster:
         from distributed import KilledWorker
 
         client, entry = self._connect(), entry_point()
+        guest = this_process() if self.remote else None
         if not self._threads() and self.remote:
             self.monitor.note("The cluster has no workers yet. Waiting for the first.")
         payload, shared = cloudpickle.dumps((function, context)), None
@@ -148,7 +154,7 @@ class Cluster:
                         # A task, not scattered data: workers that join late can get it too.
                         shared = client.submit(bytes, payload, pure=False)
                 for item in islice(items, max(room, 0)):
-                    arguments = code_version(), self._job, shared, cloudpickle.dumps(item)
+                    arguments = code_version(), guest, self._job, shared, cloudpickle.dumps(item)
                     future = client.submit(entry, *arguments, pure=False)
                     running[future] = item
                     future.add_done_callback(finished.put)
@@ -156,15 +162,22 @@ class Cluster:
                     return
                 for future in _batch(finished):
                     try:
-                        host, fault, outcome = future.result()
+                        host, answer = future.result()
                     except KilledWorker:
-                        host, fault, outcome = "", None, WorkerDied()
+                        fault, outcome = None, WorkerDied()
+                    except OSError as error:
+                        raise CbirError(_LOST) from error
+                    else:
+                        fault, outcome = pickle.loads(answer)
                     if fault is not None:
                         raise self._placed(fault, host)
                     future.release()
                     yield running.pop(future), outcome
-        except CancelledError as error:
-            raise CbirError(_LOST) from error
+        except Exception as error:
+            # The client's methods each have their own way to fail without a scheduler.
+            if isinstance(error, CancelledError) or client.status != "running":
+                raise CbirError(_LOST) from error
+            raise
         finally:
             for future in filter(None, [*running, shared]):
                 future.release()
@@ -193,13 +206,15 @@ class Cluster:
 
     def _connect(self) -> Any:
         if self._client is None:
-            from .local_cluster import local_cluster
+            if self._scheduler is not None:
+                from .clients import join
 
-            self._client = self._stack.enter_context(
-                _join(os.fspath(self._scheduler))
-                if self._scheduler is not None
-                else local_cluster(self._workers or cores())
-            )
+                connection = join(os.fspath(self._scheduler))
+            else:
+                from .local_cluster import local_cluster
+
+                connection = local_cluster(self.width())
+            self._client = self._stack.enter_context(connection)
         return self._client
 
 
@@ -209,21 +224,3 @@ def _batch(finished: SimpleQueue[Any]) -> Iterator[Any]:
         yield finished.get(timeout=1)
         while True:
             yield finished.get_nowait()
-
-
-def _join(scheduler: str) -> Any:
-    from distributed import Client
-
-    if not scheduler:
-        raise CbirError("The scheduler is empty text. Give an address or a scheduler file.")
-    is_file = scheduler.endswith(".json") or Path(scheduler).is_file()
-    if is_file and not Path(scheduler).is_file():
-        raise CbirError(f"No scheduler file at {scheduler}. Start the scheduler first.")
-    try:
-        where = {"scheduler_file" if is_file else "address": scheduler}
-        return Client(**where, set_as_default=False)
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
-        raise CbirError(
-            f"Cannot join the Dask scheduler {scheduler}: {(str(error).splitlines() or [''])[0]}\n"
-            "Check its address, and for TLS, Dask's distributed.comm.tls settings."
-        ) from None

@@ -6,27 +6,21 @@ its workers run that process's main script again. In a child, none of that reach
 
 import gc
 import logging
-import os
-import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..errors import CbirError
-from .children import start_module, stop
+from .children import start_for_tasks, stop
 
 _SETTINGS = {
     "distributed.scheduler.allowed-failures": 0,
     "distributed.worker.multiprocessing-method": "forkserver",
     "distributed.worker.profile.enabled": False,
-}
-_ENVIRONMENT = {
-    # Workers fill the cores, so no library is to start threads of its own.
-    **{f"{name}_NUM_THREADS": "1" for name in ("MKL", "OMP", "OPENBLAS")},
-    "OPENCV_FOR_THREADS_NUM": "1",
 }
 
 
@@ -35,22 +29,19 @@ def local_cluster(workers: int) -> Iterator[Any]:
     """The client of a new cluster, whose workers have one thread each."""
     import dask.config
 
-    ours, theirs = socket.socketpair()
-    with theirs:
-        descriptor, variables = theirs.fileno(), _ENVIRONMENT | dict(os.environ)
-        keeper = start_module(__name__, descriptor, pass_fds=[descriptor], env=variables)
+    keeper, line = start_for_tasks(__name__)
     try:
-        with Connection(ours.detach()) as line:
+        with line:
             try:
                 line.send((workers, dask.config.config))
-                from distributed import Client  # Meanwhile, the child imports it too.
+                from .clients import connect  # Meanwhile, the child imports Dask too.
 
                 address, security = line.recv()
             except (EOFError, ConnectionError):
                 raise CbirError(
                     "The local Dask cluster did not start. With --workers 0, a job needs none."
                 ) from None
-        with Client(address, security=security, set_as_default=False) as client:
+        with connect(address=address, security=security) as client:
             yield client
     finally:
         stop(keeper, 20)
@@ -58,27 +49,25 @@ def local_cluster(workers: int) -> Iterator[Any]:
 
 def _keep(line: Connection) -> None:
     """Run the cluster until standard input closes."""
+    # If this process is killed, Python's tracker would warn as it removes the semaphores.
+    sys.warnoptions.append("ignore::UserWarning:multiprocessing.resource_tracker")
     # Workers are forked from a process that imports Dask once, and at the same time as this one.
     forkserver.set_forkserver_preload(["distributed", "distributed.worker", "numpy"])
     forkserver.ensure_running()
     import dask.config
-    from distributed import LocalCluster
+
+    from .nodes import private_cluster
 
     workers, settings = line.recv()
     dask.config.update(dask.config.config, settings)
     dask.config.set(_SETTINGS)
     logging.disable()
-    encrypted = dask.config.get("distributed.comm.require-encryption")
-    with LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        protocol="tls://" if encrypted else "tcp://",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        silence_logs=logging.CRITICAL,
-        preload=["cbir_tasks.runtime.tuning"],
-    ) as cluster:
+    with (
+        # Workers import from their scratch folders, whose usual parent another user could own.
+        TemporaryDirectory(prefix="cbir-", ignore_cleanup_errors=True) as scratch,
+        dask.config.set({"temporary-directory": scratch}),
+        private_cluster(workers) as cluster,
+    ):
         with suppress(BrokenPipeError):  # The owner was interrupted meanwhile.
             line.send((cluster.scheduler_address, cluster.security))
         sys.stdin.buffer.read()

@@ -1,43 +1,85 @@
 """Work on threads of this process."""
 
+import math
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import cache
-from typing import TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar, copy_context
+from functools import cache, partial
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from .container import cpu_limit, memory_limit
+from .errands import Errand
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _BUDGET = 128 * 1024**2
+_TASK_BYTES = 1024**3
+"""Room for a worker, the files that it reads ahead, and a picture of over 100 megapixels."""
+_patience = ContextVar("patience", default=math.inf)
 
 
 def prefetch(
     read: Callable[[Item], Result], items: Iterable[Item], threads: int, size: Callable[[Item], int]
 ) -> Iterator[Result]:
-    """`map(read, items)`, read ahead on threads within a budget of bytes."""
-    ahead: deque[tuple[Future[Result], int]] = deque()
-    held = 0
-    pool = ThreadPoolExecutor(threads)
+    """`map(read, items)`, read ahead on threads within a budget of bytes.
+
+    The threads are daemons, so a read that never returns does not keep Python from exiting.
+    """
+    ahead: deque[tuple[Errand[Result], int]] = deque()
+    errands: SimpleQueue[Errand[Result] | None] = SimpleQueue()
+    held, started, patience = 0, 0, _patience.get()
     try:
         for item in items:
             while ahead and (len(ahead) >= 2 * threads or held + size(item) > _BUDGET):
-                future, cost = ahead.popleft()
+                errand, cost = ahead.popleft()
                 held -= cost
-                yield future.result()
-            ahead.append((pool.submit(read, item), size(item)))
+                yield errand.read(cost, patience)
+            ahead.append((Errand(partial(read, item)), size(item)))
             held += size(item)
+            errands.put(ahead[-1][0])
+            if started < min(threads, len(ahead)):
+                started += 1
+                threading.Thread(target=_serve, args=(errands,), daemon=True).start()
         while ahead:
-            yield ahead.popleft()[0].result()
+            errand, cost = ahead.popleft()
+            yield errand.read(cost, patience)
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        for errand, _ in ahead:
+            errand.outcome.cancel()
+        for _ in range(started):
+            errands.put(None)
+
+
+def _serve(errands: "SimpleQueue[Errand[Any] | None]") -> None:
+    while errand := errands.get():
+        errand.run()
+        del errand  # Its bytes are not to be held through the wait for the next.
+
+
+def unless_stalled(results: Iterator[Result], patience: float) -> Iterator[Result]:
+    """The same results, but a `prefetch` that makes them raises Stalled when a read is stuck."""
+    context = copy_context()
+    context.run(_patience.set, patience)
+    with suppress(StopIteration):
+        while True:
+            yield context.run(next, results)
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many cores this process may use, also within a container's quota."""
+    given = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return math.ceil(min(given or 1, cpu_limit()))
+
+
+def tasks_at_once() -> int:
+    """How many of a job's tasks this machine has the cores and the memory for."""
+    return max(1, min(cores(), round(memory_limit() / _TASK_BYTES)))
 
 
 @cache

@@ -1,5 +1,5 @@
 """Settings of a whole process. Only the start of a process that is ours alone may make them: the
-`cbir` command, a scheduled run, or a worker of a local cluster."""
+`cbir` command, a scheduled run, a worker of a local cluster, or a deputy."""
 
 import os
 import sys

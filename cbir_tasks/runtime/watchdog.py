@@ -2,12 +2,13 @@
 
 import faulthandler
 import os
-import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import contextmanager
 from typing import TypeVar
+
+from .errands import Errand
 
 Result = TypeVar("Result")
 
@@ -21,7 +22,7 @@ class WorkerDied(Exception):
 
 
 class Watch:
-    """With `expendable`, a hang ends this process, and Dask starts another worker."""
+    """With `expendable`, a hang ends this process, which must be ours and run nothing else."""
 
     def __init__(self, timeout: float, *, expendable: bool) -> None:
         self._timeout, self._expendable = min(timeout, _LONGEST), expendable
@@ -42,10 +43,9 @@ class Watch:
         self, work: Callable[[], Result], batch: int, wanted: Callable[[], bool]
     ) -> Result | WorkerDied:
         """Run `work` on a thread until it ends, hangs, or is no longer wanted."""
-        outcome: Future[Result] = Future()
         self._arm(batch)  # First, since the work may never hand the GIL back.
         try:
-            threading.Thread(target=_settle, args=(outcome, work), daemon=True).start()
+            outcome = Errand(work).start().outcome
             while not outcome.done() and time.monotonic() < self._deadline and wanted():
                 if not wait([outcome], 0.25).done:
                     self._arm(batch)
@@ -64,10 +64,3 @@ class Watch:
         """Code that hangs with the GIL stops the watching too, but not this timer."""
         if self._expendable:
             faulthandler.dump_traceback_later(self._timeout * batch + 2, file=2, exit=True)
-
-
-def _settle(future: Future[Result], work: Callable[[], Result]) -> None:
-    try:
-        future.set_result(work())
-    except BaseException as error:
-        future.set_exception(error)

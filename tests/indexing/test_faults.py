@@ -37,6 +37,7 @@ from tests.support.album import (  # noqa: F401
     recipe,
     run,
 )
+from tests.support.servers import wait_for
 
 KILL_AT = """
 import itertools, os, sys
@@ -157,7 +158,7 @@ def test_a_stage_that_is_run_again_keeps_its_finished_partitions(outdated):
             return work()
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("cbir_tasks.runtime.cluster.cores", lambda: 1)
+        patch.setattr("cbir_tasks.runtime.cluster.tasks_at_once", lambda: 1)
         summary = outdated.index(monitor=Retrying(), partition_size=2)
     assert (summary["computed"], len(outdated.chunks()) <= 5) == (6, True)
     assert outdated.stored() == outdated.expected()
@@ -426,6 +427,16 @@ def alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def test_a_killed_scheduler_is_told_in_two_lines(album):
+    album.fill(1)
+    with stuck_run(album, "1") as (driver, family):
+        next(each for each in family if "runtime.local_cluster" in str(each.cmdline())).kill()
+        errors = driver.communicate(timeout=120)[1]
+        assert (driver.returncode, len(errors.splitlines())) == (1, 2), errors
+        assert errors.startswith("Error: Lost the Dask scheduler")
+        wait_for(lambda: not any(map(alive, family)), "the workers to end", 60)
 
 
 @pytest.mark.parametrize(("workers", "how"), [("0", "Ctrl-C"), ("1", "Ctrl-C"), ("1", "kill -9")])

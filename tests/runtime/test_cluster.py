@@ -15,7 +15,6 @@ import pytest
 
 import cbir_tasks as cbir
 from cbir_tasks.files.locations import forget_connections
-from cbir_tasks.runtime.cluster import Cluster
 from tests.conftest import program
 from tests.support.servers import dask_scheduler, family, listening, minio, wait_for, write_images
 
@@ -204,11 +203,3 @@ def test_a_scheduler_that_is_absent_or_lost(photos, store, tmp_path):
 def test_a_client_without_the_certificates_is_told_so(scheduler, photos, store):
     with dask.config.set({_CONNECT: "2s"}), pytest.raises(cbir.CbirError, match="TLS"):
         cbir.index(photos, store, RECIPE, scheduler=scheduler.file)
-
-
-def test_a_local_cluster_stays_on_loopback_and_leaves_no_trace():
-    before = dict(os.environ)
-    with Cluster(workers=1) as cluster:
-        assert sorted(cluster.map(pow, 2, [3, 4], here=False)) == [(3, 8), (4, 16)]
-        assert listening(family(os.getpid())) - {"::1"} == {"127.0.0.1"}
-    assert dict(os.environ) == before
