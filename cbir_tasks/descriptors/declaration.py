@@ -7,8 +7,30 @@ from functools import cached_property
 from typing import Any
 
 from ..errors import CbirError, unknown
+from ..files.locations import redact
 
 Parameters = Mapping[str, Any]
+
+
+class DescriptorError(CbirError):
+    """A descriptor gave no usable values, which may be the fault of the image or of its code."""
+
+    def __init__(self, name: str, fault: str) -> None:
+        super().__init__(name, fault)
+        self.name, self.fault = name, fault
+
+    def __str__(self) -> str:
+        return f"Descriptor {self.name} {self.fault}."
+
+    @property
+    def reason(self) -> str:
+        """The words for a list of skipped files."""
+        return f"descriptor {self.name} {self.fault}"
+
+
+def in_a_line(error: BaseException) -> str:
+    """What a user's code raised, fit to be shown and stored."""
+    return redact(repr(error).partition("\n")[0])[:300]
 
 
 @dataclass(frozen=True)
@@ -69,6 +91,14 @@ class Descriptor:
             pkgutil.resolve_name(self.target) if isinstance(self.target, str) else self.target
         )
         return found
+
+    def column_names(self, parameters: Parameters) -> list[str] | None:
+        try:
+            return list(self.columns(parameters)) if self.columns else None
+        except (Exception, SystemExit) as error:
+            raise CbirError(
+                f"Descriptor {self.name} failed to name its columns: {in_a_line(error)}."
+            ) from error
 
     def complete(self, given: Parameters) -> dict[str, Any]:
         """The given parameters, checked, with defaults for the rest."""

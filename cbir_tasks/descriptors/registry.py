@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
@@ -13,7 +14,7 @@ from typing import Any, TypeVar
 
 from ..errors import CbirError, unknown
 from . import neural, papers, standard
-from .declaration import Descriptor, Parameter
+from .declaration import Descriptor, Parameter, in_a_line
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -89,10 +90,22 @@ def _load_plugins(files: str) -> None:
     from importlib.metadata import entry_points
 
     for entry in entry_points(group="cbir.descriptors"):
-        import_module(entry.module)
+        with _loading(entry.module):
+            import_module(entry.module)
     for file in filter(None, files.split(os.pathsep)):
         # Left out of sys.modules, its functions travel to workers by value.
         spec = spec_from_file_location(f"cbir_plugin_{Path(file).stem}", file)
         if spec is None or spec.loader is None or not Path(file).is_file():
             raise CbirError(f"CBIR_PLUGINS names {file}, which is not a Python file.")
-        spec.loader.exec_module(module_from_spec(spec))
+        with _loading(file):
+            spec.loader.exec_module(module_from_spec(spec))
+
+
+@contextmanager
+def _loading(plugin: str) -> Iterator[None]:
+    try:
+        yield
+    except CbirError:
+        raise
+    except (Exception, SystemExit) as error:  # A script's exit would pass for the job's success.
+        raise CbirError(f"Cannot load the plugin {plugin}: {in_a_line(error)}.") from error

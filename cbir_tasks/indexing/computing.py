@@ -17,7 +17,9 @@ from ..runtime.threads import lone_threads
 from ..runtime.watchdog import WorkerDied
 from ..store.commits import mark
 from ..store.receipts import Receipt, work_files
+from .blaming import choose_witnesses
 from .partition import Done, Task, compute_partition, record_skip, rehearse, running
+from .reading import check_stalls, read_one
 
 _SMALL_SECONDS = 8
 _PARTITION_FILES, _PARTITION_SECONDS = 512, 60
@@ -47,6 +49,7 @@ def compute(
     sizes = np.maximum(integers(files["size"])[pending], 0)
     describing = sum(feature.descriptor.milliseconds for feature in task.features)
     seconds = (describing + 0.3 + sizes / 80_000) / 1000 + task.source.latency
+    task = replace(task, witnesses=choose_witnesses(files))
     mark(task.store)
     # A run that died in its own process left its beacon. Workers can outlive the same cause.
     casualties = work_files(task.store, ".here")
@@ -95,6 +98,7 @@ class _Run:
     cluster: Cluster
     advance: Callable[[int], None]
     computed: Computed
+    stalled: list[str] = field(default_factory=list)
 
     def all(self, partitions: Iterable[pa.Table]) -> None:
         suspects = []
@@ -119,6 +123,8 @@ class _Run:
             if isinstance(done, WorkerDied):
                 lost.append(files)
                 continue
+            self.stalled += done.stalled
+            check_stalls(self.task.source, self.stalled)
             if not here:
                 self._check_sight(done)
             self.computed.receipts.append(done.receipt)
@@ -134,9 +140,9 @@ class _Run:
         """Fail if a worker could read none of its files, though the driver can."""
         rows = done.receipt.rows
         failed = rows.filter(flags(rows["retry"]))
-        if len(failed) and rows["content"].null_count == len(rows):
+        if len(failed) and rows["content"].null_count == len(rows) and not done.stalled:
             path, reason = failed["path"][0].as_py(), failed["reason"][0].as_py()
-            if isinstance(next(self.task.source.read_each([path], [0])), bytes):
+            if isinstance(read_one(self.task.source, path, 0, self.task.timeout), bytes):
                 raise CbirError(
                     f"A worker on {done.host} cannot see the source {self.task.source}: {path} "
                     f"{reason}.\nGive the workers its mount or its credentials."

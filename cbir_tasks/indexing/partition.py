@@ -1,6 +1,5 @@
 """Compute one partition: read its files, describe the new contents, write segments."""
 
-import os
 import socket
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
+from ..descriptors.declaration import DescriptorError
 from ..errors import BadImageError, CbirError
 from ..files.cache import cached
 from ..files.locations import why
@@ -20,15 +20,19 @@ from ..files.storage import Files
 from ..images.limits import DECODER_VERSION
 from ..kernels.arrays import Array
 from ..recipes.model import Feature
+from ..runtime.errands import Stalled
 from ..runtime.threads import lone_threads
 from ..runtime.version import code_version
 from ..runtime.watchdog import Watch, WorkerDied
+from ..runtime.worker import Process, this_process
 from ..sources.limits import too_large
 from ..sources.source import Source
 from ..store.catalog import CATALOG
 from ..store.manifest import StoredFeature
 from ..store.receipts import Receipt, write_receipt
 from ..store.segments import encode_segment
+from .blaming import Witness, works
+from .reading import check_stalls, read_each
 
 Result = TypeVar("Result")
 Row = dict[str, Any]
@@ -36,7 +40,7 @@ _PAUSES = (0.2, 1.0, None)
 
 
 def origin_of(source: Source, blamed: Iterable[Feature] = ()) -> str:
-    """What a receipt's rows depend on. A crash may also depend on the features."""
+    """What a receipt's rows depend on. A crash or a descriptor's fault depends on features too."""
     fingerprints = sorted(feature.fingerprint for feature in blamed)
     return " ".join([str(DECODER_VERSION), *fingerprints, to_text(str(source))])
 
@@ -53,10 +57,11 @@ class Task:
     has: Array
     """For each of them, which of the features are stored."""
     timeout: float
-    """Seconds that one image may take."""
+    """Seconds that one image may take, and that a read may be silent."""
     beacon: str = ""
     """A file that the driver wrote, by which a worker knows that it sees the same store."""
-    driver: tuple[str, int] = field(default_factory=lambda: (socket.gethostname(), os.getpid()))
+    driver: Process = field(default_factory=this_process)
+    witnesses: Sequence[Witness] = ()
 
     @property
     def batch(self) -> int:
@@ -68,6 +73,8 @@ class Task:
 class Done:
     receipt: Receipt
     decoded: int
+    stalled: Sequence[str]
+    """The paths whose reads were given up."""
     host: str = field(default_factory=socket.gethostname)
 
 
@@ -92,7 +99,7 @@ def rehearse(task: Task, _: object) -> WorkerDied | None:
 
 
 def _watched(task: Task, work: Callable[[Watch], Result]) -> Result | WorkerDied:
-    away = task.driver != (socket.gethostname(), os.getpid())
+    away = task.driver != this_process()  # Then this is a local cluster's worker, or a deputy.
     if away:
         _check_store(task)
     warm_up(task.features)
@@ -132,8 +139,11 @@ class _Work:
     def __init__(self, task: Task, files: pa.Table, watch: Watch) -> None:
         self.task, self.files, self.watch = task, files, watch
         self.paths: list[str] = files["path"].to_pylist()
+        self.sizes = [size or 0 for size in files["size"].to_pylist()]
         self.rows: list[Row] = [{} for _ in self.paths]
         self.values: dict[str, list[Array]] = {f.fingerprint: [] for f in task.features}
+        self.stalled: list[str] = []
+        self.faults: dict[int, tuple[Feature, DescriptorError]] = {}
 
     def run(self) -> Done:
         from ..descriptors.tile import Tile
@@ -160,13 +170,13 @@ class _Work:
                 if len(waiting) == batch:
                     self._describe(waiting)
         self._describe(waiting)
-        return Done(self._write(), len(decoded))
+        self._skip_faulty()
+        return Done(self._write(), len(decoded) - len(self.faults), self.stalled)
 
     def _contents(self) -> Iterator[tuple[int, bytes]]:
         """The files that can be read, after retries. The others get their reason."""
-        sizes = [size or 0 for size in self.files["size"].to_pylist()]
-        left = []
-        for number, size in enumerate(sizes):
+        source, left = self.task.source, []
+        for number, size in enumerate(self.sizes):
             if reason := too_large(size):
                 self.rows[number] = {"reason": reason}
             else:
@@ -175,13 +185,16 @@ class _Work:
         for pause in _PAUSES:
             asked, left = left, []
             paths = [self.paths[number] for number in asked]
-            results = self.task.source.read_each(paths, [sizes[number] for number in asked])
+            results = read_each(source, paths, [self.sizes[n] for n in asked], self.task.timeout)
             for number, data in zip(asked, results, strict=True):
                 if isinstance(data, bytes):
                     yield number, data
                 else:
                     self.rows[number] = {"reason": f"cannot be read: {why(data)}", "retry": True}
-                    if not isinstance(data, FileNotFoundError | PermissionError):
+                    if isinstance(data, Stalled):
+                        self.stalled.append(self.paths[number])
+                        check_stalls(source, self.stalled)
+                    elif not isinstance(data, FileNotFoundError | PermissionError):
                         left.append(number)
             if not left or pause is None:
                 return
@@ -196,25 +209,48 @@ class _Work:
         return features
 
     def _describe(self, waiting: list[tuple[int, Any, Sequence[Feature]]]) -> None:
-        from ..recipes.describing import describe_many
+        from ..recipes.describing import describe_each
 
         for feature in self.task.features:
-            chosen = [
-                (n, image) for n, image, lacking in waiting if any(f is feature for f in lacking)
-            ]
+            chosen = {
+                number: image
+                for number, image, lacking in waiting
+                if any(f is feature for f in lacking) and number not in self.faults
+            }
             if not chosen:
                 continue
-            try:
-                with self.watch.limit(len(chosen)):
-                    results = describe_many([image for _, image in chosen], feature)
-            except CbirError as error:
-                raise CbirError(f"{error} The image was {self.paths[chosen[0][0]]}.") from error
+            results = describe_each(list(chosen.values()), feature, self.watch.limit)
             values = self.values[feature.fingerprint]
-            check_shape(feature.descriptor.name, results.shape[1:], (values or results)[0].shape)
-            for (number, _), result in zip(chosen, results, strict=True):
+            for number, result in zip(chosen, results, strict=True):
+                if isinstance(result, DescriptorError):
+                    if self.faults:  # One traceback is enough, and each holds on to pixels.
+                        result = DescriptorError(result.name, result.fault)
+                    self.faults[number] = feature, result
+                    continue
                 self.rows[number][feature.fingerprint] = len(values)
                 values.append(result)
+                check_shape(feature.descriptor.name, result.shape, values[0].shape)
         waiting.clear()
+
+    def _skip_faulty(self) -> None:
+        """Skip the images that a descriptor failed on, provided that it still works on another."""
+        task, proven = self.task, set()
+        for number, (feature, error) in self.faults.items():
+            if (key := feature.fingerprint) in proven:
+                continue
+            own = [(self.paths[n], self.sizes[n]) for n, row in enumerate(self.rows) if key in row]
+            witnesses = [*own[-1:], *task.witnesses]
+            if not works(feature, task.source, witnesses, self.watch, task.timeout):
+                raise CbirError(
+                    f"{error} The image was {self.paths[number]}, and it works on no other that "
+                    "was tried, so nothing was changed."
+                ) from error
+            proven.add(key)
+        # By content, since of several copies only the first was described.
+        reasons = {self.rows[n]["content"]: error.reason for n, (_, error) in self.faults.items()}
+        for number, row in enumerate(self.rows):
+            if reason := reasons.get(row.get("content")):
+                self.rows[number] = {"reason": reason}
 
     def _write(self) -> Receipt:
         stored: dict[str, StoredFeature] = {}
@@ -223,17 +259,17 @@ class _Work:
             if values := self.values[feature.fingerprint]:
                 segment, encoded = encode_segment(feature.fingerprint, np.array(values))
                 contents |= encoded
-                names = feature.descriptor.columns
                 stored[feature.fingerprint] = StoredFeature(
                     descriptor=feature.descriptor.name,
                     parameters=dict(feature.parameters),
                     shape=values[0].shape,
-                    columns=list(names(feature.parameters)) if names else None,
+                    columns=feature.descriptor.column_names(feature.parameters),
                     segments=[segment],
                 )
         self.task.store.write(contents)
         rows = _table(self.files, self.rows, list(stored))
-        return write_receipt(self.task.store, rows, stored, origin_of(self.task.source))
+        origin = origin_of(self.task.source, self.task.features if self.faults else ())
+        return write_receipt(self.task.store, rows, stored, origin)
 
 
 def check_shape(descriptor: str, shape: tuple[int, ...], expected: tuple[int, ...]) -> None:

@@ -1,9 +1,11 @@
 """Compute the raw values of the examples that are pictures."""
 
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
+from ..descriptors.declaration import DescriptorError
 from ..errors import BadImageError, CbirError
 from ..neighbors.distance import side_by_side
 from ..recipes.loading import features_of
@@ -36,7 +38,7 @@ def _describe(view: View, examples: list[Example]) -> list[str]:
             "Query by --id or by vector."
         )
     from ..descriptors.tile import Tile
-    from ..recipes.describing import describe_many
+    from ..recipes.describing import describe_each
 
     groups = features_of(recipe.recipe)
     if [[feature.fingerprint for feature in group] for group in groups] != recipe.features:
@@ -54,10 +56,17 @@ def _describe(view: View, examples: list[Example]) -> list[str]:
                 if not example.optional:
                     raise
                 faults.append(str(error))
-        if images := list(tiles.values()):
-            blocks = [np.concatenate([describe_many(images, f) for f in g], axis=2) for g in groups]
-            for example, raw in zip(tiles, side_by_side(blocks), strict=True):
-                example.raw = raw
+        if not (images := list(tiles.values())):
+            return faults
+        results = [[describe_each(images, feature) for feature in group] for group in groups]
+        for number, example in enumerate(tiles):
+            values: list[list[Any]] = [[each[number] for each in group] for group in results]
+            if failed := [v for v in chain(*values) if isinstance(v, DescriptorError)]:
+                faults.append(f"Cannot use {example.name} as a query: {failed[0].reason}.")
+                if not example.optional:
+                    raise BadImageError(faults[-1]) from failed[0]
+            else:
+                example.raw = side_by_side([np.hstack(group)[None] for group in values])[0]
         return faults
 
     step = max(1, *(feature.descriptor.batch for group in groups for feature in group))
