@@ -12,6 +12,7 @@ from cbir_tasks.errors import CbirError
 from cbir_tasks.runtime.tuning import tune_own_process
 
 from . import jobs, recipes, searching, stores
+from .stopping import exit_soon, stop_on_signals
 from .tuning import tune_interpreter
 
 
@@ -38,6 +39,7 @@ for module in (jobs, recipes, searching, stores):
 
 def main() -> None:
     """Run a command, and tell of a fault in a line or two. CBIR_DEBUG=1 shows its traceback."""
+    stop_on_signals()
     tune_interpreter()
     try:
         status = cli.main(standalone_mode=False)
@@ -49,6 +51,7 @@ def main() -> None:
         status = _fail(error.format_message() + hint, 2)
     except click.Abort:
         status = _fail("Interrupted. Run the same command again to go on.", 130)
+        exit_soon(status)
     except Exception as error:
         if os.environ.get("CBIR_DEBUG"):
             raise

@@ -1,7 +1,6 @@
 """Settings of the whole process, which the command may make because the process is its own."""
 
 import gc
-import signal
 import sys
 from typing import Any
 
@@ -10,7 +9,6 @@ from cbir_tasks.runtime.tuning import RefusedImport
 
 def tune_interpreter() -> None:
     gc.set_threshold(50_000)  # Imports make many objects and no garbage.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     streams: tuple[Any, ...] = sys.stdout, sys.stderr
     for stream in streams:
         stream.reconfigure(errors="backslashreplace")
