@@ -4,7 +4,7 @@ import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from ..errors import CbirError, unknown
 from ..files.locations import redact
@@ -84,6 +84,7 @@ class Descriptor:
     """The rough cost for one image, which sizes partitions."""
     workers: Callable[[], int | None] | None = None
     """Returns the most worker processes that this machine should start for it."""
+    dtype: Literal["float32", "uint8"] = "float32"
 
     @cached_property
     def function(self) -> Callable[..., Any]:

@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..errors import CbirError, unknown
-from . import neural, papers, standard
+from . import keypoints, neural, papers, standard
 from .declaration import Descriptor, Parameter, in_a_line
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_BUILT_IN = {d.name: d for family in (papers, standard, neural) for d in family.DESCRIPTORS}
+_FAMILIES = papers, standard, neural, keypoints
+_BUILT_IN = {d.name: d for family in _FAMILIES for d in family.DESCRIPTORS}
 _added: dict[str, Descriptor] = {}
 
 

@@ -40,20 +40,22 @@ class WorkingImage(NamedTuple):
     height: int
 
 
-def decode(data: bytes, crop: Box | None = None, max_pixels: int = MAX_PIXELS) -> WorkingImage:
+def decode(
+    data: bytes, crop: Box | None = None, max_pixels: int = MAX_PIXELS, zoom: int = 1
+) -> WorkingImage:
     """Decode a file to its working image, or raise BadImageError with the reason.
 
-    The image is halved for as long as its sides stay at least 256 and 384. `crop` is left, top,
-    right and bottom as fractions of the upright picture, and is cut before reducing.
+    The image is halved for as long as its sides stay at least `zoom` times 256 and 384. `crop` is
+    left, top, right and bottom as fractions of the upright picture, and is cut before reducing.
     """
     try:
-        return decode_here(data, crop, max_pixels)
+        return decode_here(data, crop, max_pixels, zoom)
     except (Image.DecompressionBombError, Warning):
         # The calling program's settings stand in the way, and they are not ours to change.
-        return _decode_apart(data, crop, max_pixels)
+        return _decode_apart(data, crop, max_pixels, zoom)
 
 
-def decode_here(data: bytes, crop: Box | None, max_pixels: int) -> WorkingImage:
+def decode_here(data: bytes, crop: Box | None, max_pixels: int, zoom: int = 1) -> WorkingImage:
     """Under this process's settings: its limit for TIFF, GIF and WebP, and its warning filters."""
     if reason := too_large(len(data)) if data else "the file is empty":
         raise BadImageError(reason)
@@ -61,7 +63,7 @@ def decode_here(data: bytes, crop: Box | None, max_pixels: int) -> WorkingImage:
         image = open_image(data)
         if image.width * image.height > max_pixels:
             raise BadImageError(f"over the limit of {max_pixels:,} pixels")
-        return from_pillow(image, crop, data)
+        return from_pillow(image, crop, data, zoom)
     except (BadImageError, MemoryError, Image.DecompressionBombError, Warning):
         raise
     except UnidentifiedImageError:
@@ -70,9 +72,9 @@ def decode_here(data: bytes, crop: Box | None, max_pixels: int) -> WorkingImage:
         raise BadImageError(f"cannot be decoded: {error}") from error
 
 
-def _decode_apart(data: bytes, crop: Box | None, max_pixels: int) -> WorkingImage:
+def _decode_apart(data: bytes, crop: Box | None, max_pixels: int, zoom: int = 1) -> WorkingImage:
     with start_module(f"{__package__}.lone_decoder", stdout=subprocess.PIPE) as child:
-        answer = child.communicate(pickle.dumps((data, crop, max_pixels)))[0]
+        answer = child.communicate(pickle.dumps((data, crop, max_pixels, zoom)))[0]
     outcome: WorkingImage | Exception = (
         pickle.loads(answer) if answer else BadImageError("crashed the decoder")
     )
@@ -82,11 +84,11 @@ def _decode_apart(data: bytes, crop: Box | None, max_pixels: int) -> WorkingImag
 
 
 def from_pillow(
-    image: Image.Image, crop: Box | None = None, data: bytes | None = None
+    image: Image.Image, crop: Box | None = None, data: bytes | None = None, zoom: int = 1
 ) -> WorkingImage:
     """The working image of an open picture. Given its file's `data`, it may be altered."""
     left, top, right, bottom = crop or (0, 0, 1, 1)
-    kept = min(right - left, bottom - top)
+    kept = min(right - left, bottom - top) / zoom
     (width, height), factor = image.size, _reduction(image.width * kept, image.height * kept)
     pixels: Any = None
     if data is not None and image.format in ("JPEG", "MPO"):
@@ -112,11 +114,11 @@ def from_pillow(
         x, y = int(left * image.width), int(top * image.height)
         box = x, y, max(x + 1, round(right * image.width)), max(y + 1, round(bottom * image.height))
         image = image.crop(box)
-        image = image.reduce(_reduction(*image.size))
+        image = image.reduce(_reduction(image.width / zoom, image.height / zoom))
     return WorkingImage(np.asarray(image), width, height)
 
 
-def from_array(array: Array, crop: Box | None = None) -> WorkingImage:
+def from_array(array: Array, crop: Box | None = None, zoom: int = 1) -> WorkingImage:
     """The working image of a gray, RGB or RGBA array: integers, or floats from 0 to 1."""
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
@@ -124,7 +126,7 @@ def from_array(array: Array, crop: Box | None = None) -> WorkingImage:
         raise BadImageError(
             f"an image array is rows x columns, with 1, 3 or 4 channels last, not {array.shape}"
         )
-    return from_pillow(Image.fromarray(_scale_samples(array)), crop)
+    return from_pillow(Image.fromarray(_scale_samples(array)), crop, zoom=zoom)
 
 
 def _jpeg(image: Image.Image, data: bytes, factor: int) -> Pixels | None:

@@ -11,12 +11,12 @@ from .decoding import decode_here
 
 
 def main() -> None:
-    data, crop, max_pixels = pickle.load(sys.stdin.buffer)
+    data, crop, max_pixels, zoom = pickle.load(sys.stdin.buffer)
     Image.MAX_IMAGE_PIXELS = (max_pixels + 1) // 2  # Pillow refuses from twice this number on.
     warnings.simplefilter("ignore")
     outcome: object
     try:
-        outcome = decode_here(data, crop, max_pixels)
+        outcome = decode_here(data, crop, max_pixels, zoom)
     except Image.DecompressionBombError:
         outcome = BadImageError(f"over the limit of {max_pixels:,} pixels")
     except (BadImageError, MemoryError) as error:

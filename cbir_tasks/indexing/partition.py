@@ -257,12 +257,14 @@ class _Work:
         contents: dict[str, bytes] = {}
         for feature in self.task.features:
             if values := self.values[feature.fingerprint]:
-                segment, encoded = encode_segment(feature.fingerprint, np.array(values))
+                dtype = feature.descriptor.dtype
+                segment, encoded = encode_segment(feature.fingerprint, np.array(values), dtype)
                 contents |= encoded
                 stored[feature.fingerprint] = StoredFeature(
                     descriptor=feature.descriptor.name,
                     parameters=dict(feature.parameters),
                     shape=values[0].shape,
+                    dtype=dtype,
                     columns=feature.descriptor.column_names(feature.parameters),
                     segments=[segment],
                 )

@@ -16,7 +16,7 @@ Timed = Callable[[int], AbstractContextManager[None]]
 
 
 def describe(pixels: Pixels, features: Sequence[Feature]) -> list[Array]:
-    """For each feature, the image's `tiles x values` in float32."""
+    """For each feature, the image's `tiles x values`."""
     image = Tile(pixels)
     return [describe_many([image], feature)[0] for feature in features]
 
@@ -41,7 +41,7 @@ def describe_each(
 
 
 def describe_many(images: Sequence[Tile], feature: Feature) -> Array:
-    """One feature of several images: `images x tiles x values` in float32."""
+    """One feature of several images: `images x tiles x values`."""
     descriptor, parameters = feature.descriptor, feature.parameters
     tiling = feature.size, feature.max_pixels, feature.grid
     tiles = [tile for image in images for tile in image.shared(cut, *tiling)]
@@ -52,7 +52,7 @@ def describe_many(images: Sequence[Tile], feature: Feature) -> Array:
                 rows.extend(descriptor.function(tiles[start : start + step], **parameters))
         else:
             rows = [descriptor.function(tile, **parameters) for tile in tiles]
-        values = np.array(rows, np.float32)
+        values = np.array(rows, descriptor.dtype)
         values = values.reshape(len(images), -1, values.shape[-1] if values.ndim > 1 else 1)
     except MemoryError:
         raise

@@ -12,7 +12,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from ..descriptors.declaration import Descriptor
 from ..images.limits import DECODER_VERSION
 
-DistanceName = Literal["euclidean", "cosine", "hausdorff", "hausdorff-values", "assignment"]
+DistanceName = Literal[
+    "euclidean", "cosine", "hausdorff", "hausdorff-values", "assignment", "keypoints"
+]
 LARGEST_VALUE = 1e15
 """Beyond it, squared distances overflow float32."""
 SET_DISTANCES = ("hausdorff", "assignment")
@@ -94,6 +96,23 @@ class Recipe(Data):
             if len({group.grid for group in self.groups}) > 1:
                 raise ValueError(f"distance {self.distance} needs one grid for all groups")
         return self
+
+    @model_validator(mode="after")
+    def _keypoints_alone(self) -> Self:
+        uses = [use for group in self.groups for use in group.descriptors]
+        if self.has_keypoints or any(use.name == "keypoints" for use in uses):
+            alone = [Group(descriptors=[use]) for use in uses[:1] if use.name == "keypoints"]
+            if not self.has_keypoints or self.groups != alone or self.projection:
+                raise ValueError(
+                    "keypoints are no vector: the descriptor and the distance of that name go "
+                    "together, with no other descriptor, tiling, scaling or projection. "
+                    "To join them with another recipe, re-rank its results by keypoints"
+                )
+        return self
+
+    @property
+    def has_keypoints(self) -> bool:
+        return self.distance == "keypoints"
 
 
 @dataclass(frozen=True)

@@ -49,5 +49,6 @@ def _copy(files: Files, key: str, feature: StoredFeature, ascending: Array) -> l
     step, segments = max(1, SEGMENT_BYTES // feature.row_bytes), []
     for start in range(0, len(ascending), step):
         blocks = read_rows(Reader(files), key, feature, ascending[start : start + step])
-        segments.append(write_segment(files, key, np.concatenate([values for _, values in blocks])))
+        joined = np.concatenate([values for _, values in blocks])
+        segments.append(write_segment(files, key, joined, feature.dtype))
     return segments

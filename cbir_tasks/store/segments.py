@@ -1,6 +1,6 @@
 """Feature segments: Zarr arrays of one uncompressed chunk.
 
-That makes a chunk the plain bytes of a float32 array, which can be checksummed, synced and
+That makes a chunk the plain bytes of an array, which can be checksummed, synced and
 mapped into memory, and spares workers and queries the import of zarr.
 """
 
@@ -18,6 +18,7 @@ from .manifest import Segment, StoredFeature
 from .reading import Reader
 
 SEGMENT_BYTES = 32 * 1024**2
+_STORED = {"float32": "<f4", "uint8": "u1"}
 
 
 def segment_files(fingerprint: str, segment: Segment) -> tuple[str, str]:
@@ -26,30 +27,32 @@ def segment_files(fingerprint: str, segment: Segment) -> tuple[str, str]:
     return f"{folder}/c.0.0.0", f"{folder}/zarr.json"
 
 
-def encode_segment(fingerprint: str, values: Array) -> tuple[Segment, dict[str, bytes]]:
+def encode_segment(
+    fingerprint: str, values: Array, dtype: str = "float32"
+) -> tuple[Segment, dict[str, bytes]]:
     """A new segment of `images x tiles x values`, and the files to write for it."""
-    data = values.astype("<f4", copy=False).tobytes()
+    data = values.astype(_STORED[dtype], copy=False).tobytes()
     segment = Segment(name=new_name(), rows=len(values), checksum=xxhash.xxh3_64_hexdigest(data))
-    contents = data, json.dumps(zarr_metadata(values.shape)).encode()
+    contents = data, json.dumps(zarr_metadata(values.shape, dtype)).encode()
     return segment, dict(zip(segment_files(fingerprint, segment), contents, strict=True))
 
 
-def zarr_metadata(shape: Sequence[int]) -> dict[str, Any]:
+def zarr_metadata(shape: Sequence[int], dtype: str = "float32") -> dict[str, Any]:
     return {
         "zarr_format": 3,
         "node_type": "array",
         "shape": list(shape),
         "dimension_names": ["images", "tiles", "values"],
-        "data_type": "float32",
-        "fill_value": "NaN",
+        "data_type": dtype,
+        "fill_value": "NaN" if dtype == "float32" else 0,
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": list(shape)}},
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
         "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}],
     }
 
 
-def write_segment(files: Files, fingerprint: str, values: Array) -> Segment:
-    segment, contents = encode_segment(fingerprint, values)
+def write_segment(files: Files, fingerprint: str, values: Array, dtype: str = "float32") -> Segment:
+    segment, contents = encode_segment(fingerprint, values, dtype)
     files.write(contents)
     return segment
 
@@ -71,7 +74,7 @@ def read_rows(
         segment, positions = group
         name = segment_files(fingerprint, segment)[0]
         data = reader.read(name, segment.rows * feature.row_bytes, segment.checksum)
-        values = np.frombuffer(data, "<f4").reshape(segment.rows, *feature.shape)
+        values = np.frombuffer(data, _STORED[feature.dtype]).reshape(segment.rows, *feature.shape)
         return positions, values[addresses[positions] - segment.first]
 
     groups = by_segment(feature, addresses)

@@ -23,7 +23,12 @@ class _Expected(NamedTuple):
     metadata: str = ""
     """For a chunk, the file that describes it to Zarr."""
     shape: tuple[int, ...] = ()
+    dtype: str = ""
     imported: bool = False
+
+    @property
+    def zarr(self) -> dict[str, Any]:
+        return zarr_metadata(self.shape, self.dtype)
 
 
 def run_verification(store: Place, repair: bool, drop_imported: bool) -> dict[str, Any]:
@@ -49,7 +54,7 @@ def run_verification(store: Place, repair: bool, drop_imported: bool) -> dict[st
     imported = {name for name, each in bad.items() if each.imported and name == each.name}
     rewritten = [name for name in damaged if repair and name in bad and name == bad[name].metadata]
     if repair:
-        files.write({n: json.dumps(zarr_metadata(bad[n].shape)).encode() for n in rewritten})
+        files.write({n: json.dumps(bad[n].zarr).encode() for n in rewritten})
         lost = damaged.keys() - set(rewritten) - (set() if drop_imported else imported)
         latest = until_committed(lambda: drop_segments(files, lost))
         for name in damaged.keys() & {each.name for each in _expected(latest)}:
@@ -75,7 +80,9 @@ def _expected(manifest: Manifest) -> Iterator[_Expected]:
         for segment in feature.segments:
             chunk, metadata = segment_files(key, segment)
             size, shape = segment.rows * feature.row_bytes, (segment.rows, *feature.shape)
-            yield _Expected(chunk, size, segment.checksum, metadata, shape, key in imported)
+            yield _Expected(
+                chunk, size, segment.checksum, metadata, shape, feature.dtype, key in imported
+            )
 
 
 def _fault(files: Files, expected: _Expected) -> str:
@@ -86,6 +93,6 @@ def _fault(files: Files, expected: _Expected) -> str:
         return expected.name
     if expected.metadata:
         with suppress(FileNotFoundError, ValueError):
-            if json.loads(files.read(expected.metadata)) == zarr_metadata(expected.shape):
+            if json.loads(files.read(expected.metadata)) == expected.zarr:
                 return ""
     return expected.metadata

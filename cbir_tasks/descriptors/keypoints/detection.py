@@ -18,8 +18,8 @@ _FAINTEST = 0.5
 
 
 def octaves(gray: Array) -> Iterator[Array]:
-    """Float32 stacks of `levels x rows x columns`, each half as wide as the one before."""
-    first = _blur(gray.astype(np.float32), _CAMERA_SIGMA, _SIGMAS[0])
+    """From float32 pixels, stacks of `levels x rows x columns`, each half as wide as the one before."""
+    first = _blur(gray, _CAMERA_SIGMA, _SIGMAS[0])
     while min(first.shape) > 3 * _MARGIN:
         levels = np.empty((len(_SIGMAS), *first.shape), np.float32)
         levels[0] = first
@@ -71,7 +71,7 @@ def _responses(levels: Array) -> Array:
                 twice = row[x + 1] + row[x + 1]
                 xx, yy = row[x] + row[x + 2] - twice, above[x + 1] + below[x + 1] - twice
                 xy = (above[x] + below[x + 2] - above[x + 2] - below[x]) * np.float32(0.25)
-                out[x + 1] = weight * (xx * yy - xy * xy - np.float32(0.06) * (xx + yy) ** 2)
+                out[x + 1] = weight * (xx * yy - xy * xy)
     return responses
 
 

@@ -11,25 +11,35 @@ from .layout import OCTAVE, Keypoints
 from .patches import directions, histograms
 
 _MOST_ENLARGED = 2
+_GRID = 6
+_ROOTS = np.sqrt(np.arange(256, dtype=np.float32) + 8)
+_LIFTED = 255 * (_ROOTS - _ROOTS[0]) / np.ptp(_ROOTS)
+"""Gray levels with the shadows lifted, so that what lies in them gets keypoints too."""
 _RIVAL = 0.75
 """A blob's second direction gives a second keypoint if it is nearly as strong as the first."""
 
 
 def keypoints(tile: Tile, points: int, pixels: int) -> Array:
+    """`points + 1` rows of bytes, as `layout.POINT` describes them."""
     return extract(tile.gray, points, pixels).pack(points)
+
+
+def query_keypoints(tile: Tile, points: int, pixels: int) -> Array:
+    """More and finer ones than a store keeps, since the thing may fill little of a query."""
+    return keypoints(tile, 3 * points, 2 * pixels)
 
 
 def extract(gray: Pixels, points: int, pixels: int) -> Keypoints:
     """At most so many keypoints, found with the picture resized to an area of about `pixels`."""
     gray = _resized(gray, pixels)
     side = max(gray.shape)
-    stacks = list(octaves(gray))
+    stacks = list(octaves(cv2.LUT(gray, _LIFTED)))
     found = [blobs(levels) for levels in stacks]
     octave = np.repeat(np.arange(len(found)), [len(rows) for rows in found])
     rows = np.concatenate([np.empty((0, 5), np.float32), *found])
     places, sigmas = (rows[:, :2] * 2 ** octave[:, None] + 0.5) / side, rows[:, 2] * 2**octave
     # Large blobs survive distance and blur, and so count for more.
-    strengths = rows[:, 4] * sigmas
+    strengths = _spread(rows[:, 4] * sigmas**1.5, places)
     best = np.argsort(-strengths, kind="stable")[:points]
 
     turns = np.empty((len(best), 2), np.float32)
@@ -47,6 +57,15 @@ def extract(gray: Pixels, points: int, pixels: int) -> Keypoints:
     sizes = np.clip(np.rint(256 + OCTAVE * np.log2(sigmas[best] / side)), 1, 255).astype(np.uint8)
     turns = (np.rint(256 * turns) % 256).astype(np.uint8)
     return Keypoints(codes, places[best], sizes, turns, np.array(gray.shape[::-1]) / side)
+
+
+def _spread(strengths: Array, places: Array) -> Array:
+    """Weaken each blob by its rank in its part of the picture, so that every part gets some."""
+    cells = (places * _GRID).astype(np.uint8) @ np.array([1, _GRID + 1], np.uint8)
+    order = np.lexsort((-strengths, cells))
+    ranks = np.empty(len(order))
+    ranks[order] = np.arange(len(order)) - np.searchsorted(cells[order], cells[order])
+    return np.asarray(strengths / (ranks + 5) ** 1.5)
 
 
 def _resized(gray: Pixels, pixels: int) -> Array:

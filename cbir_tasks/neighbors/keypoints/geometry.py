@@ -8,12 +8,12 @@ import numpy as np
 from ...descriptors.keypoints.layout import OCTAVE, Keypoints
 from ...kernels.arrays import Array
 from ...kernels.compiling import kernel
-from .hamming import NUMBER, NUMBER_BITS, least, ones, ranked
+from .hamming import NUMBER, NUMBER_BITS, halves, least, ones, ranked
 
 _PROPOSED, _CONFIRMED = 34, 42
 """The bits in which two codes may differ: anywhere, and where the mapping expects them."""
 _MOST_PAIRS = 200
-_FEWEST_PAIRS = 4
+_FEWEST_PAIRS, _FEWEST_FOR_PERSPECTIVE = 4, 20
 _SLACK = 0.008
 """How far from its expected place a keypoint may lie, beyond half its sigma."""
 
@@ -30,21 +30,25 @@ class Alignment(NamedTuple):
 def align(query: Keypoints, stored: Keypoints) -> Alignment | None:
     """None unless a few keypoints agree on a mapping that a camera could give."""
     ours, theirs = frames(query), frames(stored)
-    lows, highs = query.codes.T.copy()
+    lows, highs = halves(query.codes)
     pairs = _consensus(_pairs(lows, highs, stored.codes), ours, theirs)
-    if len(pairs) < _FEWEST_PAIRS:
-        return None
-    best = None
-    for _ in range(3):
-        mapping = _fit(theirs[pairs[:, 0], :2], ours[pairs[:, 1], :2])
-        if mapping is None:
+    best, most = None, _FEWEST_PAIRS - 1
+    start, end = pairs.T
+    # Perspective has so much freedom that it needs many points, which an affine mapping gathers.
+    for perspective in (False, True, True):
+        if len(start) < (_FEWEST_FOR_PERSPECTIVE if perspective else _FEWEST_PAIRS):
             break
+        mapping = _fit(theirs[start, :2], ours[end, :2], perspective)
+        if mapping is None:
+            continue
         expected = project(mapping, theirs)
         partners = _partners(expected, stored.codes, ours, query.codes)
         matched = np.flatnonzero(partners >= 0)
-        if len(matched) < _FEWEST_PAIRS or (best and len(matched) <= len(pairs)):
+        if len(matched) > most:
+            best, most = Alignment(mapping, expected, partners), len(matched)
+        elif perspective:
             break
-        best, pairs = Alignment(mapping, expected, partners), np.c_[matched, partners[matched]]
+        start, end = np.r_[pairs[:, 0], matched], np.r_[pairs[:, 1], partners[matched]]
     return best
 
 
@@ -53,12 +57,12 @@ def frames(points: Keypoints) -> Array:
     return np.column_stack([points.places, points.sizes, points.turns]).astype(np.float32)
 
 
-def _fit(start: Array, end: Array) -> Array | None:
-    """Perspective has so much freedom that it needs many points. Few get an affine mapping."""
-    if len(start) >= 12:
-        mapping = cv2.findHomography(1000 * start, 1000 * end, cv2.USAC_FAST, 1000 * _SLACK, maxIters=100)[0]
+def _fit(start: Array, end: Array, perspective: bool) -> Array | None:
+    points, slack = (1000 * start, 1000 * end), 1000 * _SLACK  # OpenCV's limits assume pixels.
+    if perspective:
+        mapping = cv2.findHomography(*points, cv2.USAC_FAST, slack, maxIters=100)[0]
     else:
-        affine = cv2.estimateAffine2D(1000 * start, 1000 * end, None, cv2.RANSAC, 1500 * _SLACK, 30)[0]
+        affine = cv2.estimateAffine2D(*points, None, cv2.RANSAC, 1.5 * slack, 30)[0]
         mapping = None if affine is None else np.vstack([affine, [0, 0, 1]])
     if mapping is None:
         return None

@@ -7,13 +7,10 @@ import numpy as np
 from ...descriptors.keypoints.layout import POINT
 from ...kernels.arrays import Array, frozen
 from ...kernels.compiling import kernel
-from .hamming import ones
 from .vocabulary import Vocabulary
 
 MOST_IMAGES = 2**16
 """In one part."""
-REACH = 40
-"""Codes that differ in this many bits or more say nothing of each other."""
 _BRANCHES = 2
 
 
@@ -28,12 +25,6 @@ class Postings(NamedTuple):
     """For each keypoint its image, its size and its turn, in 16, 8 and 8 bits."""
     counts: Array
     """How many keypoints each image has."""
-
-    def near(self, codes: Array, words: Array, allowed: Array) -> Array:
-        """Rows of a code's number, a distance and a tag, for allowed images within REACH."""
-        starts, tags = frozen(self.starts, np.uint32), frozen(self.tags, np.uint32)
-        ours, theirs = frozen(codes, np.uint64), frozen(self.codes, np.uint64)
-        return _near(starts, theirs, tags, ours, frozen(words, np.int32), frozen(allowed, np.bool_))
 
 
 def codes_of(stored: Array) -> Array:
@@ -71,22 +62,3 @@ def _by_word(starts: Array, words: Array, codes: Array, tags: Array) -> tuple[Ar
         moved_tags[place] = tags[i]
         places[words[i]] += 1
     return moved_codes, moved_tags
-
-
-@kernel
-def _near(
-    starts: Array, theirs: Array, tags: Array, ours: Array, words: Array, allowed: Array
-) -> Array:
-    total = 0
-    for word in words.flat:
-        total += starts[word + 1] - starts[word]
-    found, count = np.empty((total, 3), np.uint32), 0
-    for point in range(len(ours)):
-        low, high, reach = ours[point, 0], ours[point, 1], REACH
-        for word in words[point]:
-            for i in range(starts[word], starts[word + 1]):
-                distance = ones(low ^ theirs[0, i]) + ones(high ^ theirs[1, i])
-                if distance < reach and allowed[tags[i] >> 16]:
-                    found[count, 0], found[count, 1], found[count, 2] = point, distance, tags[i]
-                    count += 1
-    return found[:count]

@@ -8,16 +8,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...descriptors.keypoints.layout import OCTAVE, Keypoints
-from ...kernels.arrays import Array
+from ...kernels.arrays import Array, frozen
 from ...kernels.compiling import kernel
-from .postings import REACH, Postings
+from .hamming import halves, ones
+from .postings import Postings
 from .vocabulary import Vocabulary
 
-_WORDS, _BRANCHES = 8, 4
-_RIVALS = 12
+_WORDS, _BRANCHES = 12, 4
+_REACH = 40
+"""Codes that differ in this many bits or more say nothing of each other."""
+_RIVALS = 24
 """A keypoint votes for its nearest, by how much nearer each is than the one in this place."""
 _SURE = 12
 """A code within this many bits gets a vote however many are as near, as copies of a picture are."""
+_ALIKE = 28
+_RUN = 64
 _TURNS, _SCALES = 12, 12
 
 
@@ -26,15 +31,17 @@ def votes(
 ) -> tuple[Array, Array]:
     """The images that got votes, numbered through all parts in order, and the score of each."""
     words = vocabulary.words(query.codes, _WORDS, _BRANCHES)
-    hits = [part.near(query.codes, words, mask) for part, mask in zip(parts, allowed, strict=True)]
-    tallies = np.zeros((len(query.codes), REACH), np.int64)
-    for found in hits:
-        _tally(found, tallies)
-    bars = np.maximum((tallies.cumsum(axis=1) < _RIVALS).sum(axis=1), _SURE)
+    bars, tallies = np.full(len(words), _REACH), np.zeros((len(words), _REACH), np.int32)
+    hits = []
+    for part, mask in zip(parts, allowed, strict=True):
+        lists = frozen(part.starts, np.uint32), frozen(part.codes, np.uint64)
+        owners = frozen(part.tags, np.uint32), frozen(mask, np.bool_)
+        hits.append(_scan(*lists, *owners, query.codes, words, bars, tallies))
+    weights = 1 / _look_alikes(query.codes, halves(query.codes)) ** 0.75
     images, scores, first = [np.empty(0, np.int64)], [np.empty(0)], 0
     for part, found in zip(parts, hits, strict=True):
         ballots = np.sort(_ballots(found, bars, query.sizes, query.turns))
-        numbers, totals = _count(ballots)
+        numbers, totals = _count(ballots, weights)
         images.append(first + numbers)
         scores.append(totals / np.sqrt(part.counts[numbers] + 200.0))
         first += len(part.counts)
@@ -42,9 +49,68 @@ def votes(
 
 
 @kernel
-def _tally(hits: Array, tallies: Array) -> None:
-    for i in range(len(hits)):
-        tallies[hits[i, 0], hits[i, 1]] += 1
+def _look_alikes(codes: Array, others: Array) -> Array:
+    """How many of a picture's codes resemble each. A hundred windows prove little more than one."""
+    counts = np.zeros(len(codes), np.int64)
+    for i in range(len(codes)):
+        low, high, count = codes[i, 0], codes[i, 1], 0
+        for j in range(others.shape[1]):
+            count += ones(low ^ others[0, j]) + ones(high ^ others[1, j]) < _ALIKE
+        counts[i] = count
+    return counts
+
+
+@kernel
+def _scan(
+    starts: Array,
+    theirs: Array,
+    tags: Array,
+    allowed: Array,
+    ours: Array,
+    words: Array,
+    bars: Array,
+    tallies: Array,
+) -> Array:
+    """Rows of a keypoint's number, a distance and a tag, for the codes nearer than its bar.
+
+    `tallies` counts a keypoint's hits by distance, and its bar sinks as they come. Where the bar
+    ends does not depend on their order, nor on how the images are divided into parts.
+    """
+    hits, count = np.empty((2**16, 3), np.uint32), 0
+    distances = np.empty(_RUN, np.int64)
+    for point in range(len(ours)):
+        low, high, tally, bar = ours[point, 0], ours[point, 1], tallies[point], bars[point]
+        below = tally[:bar].sum()
+        for word in words[point]:
+            for first in range(starts[word], starts[word + 1], _RUN):
+                length = min(_RUN, starts[word + 1] - first)
+                if _measure(low, high, theirs, first, length, distances) >= bar:
+                    continue
+                if count + length > len(hits):
+                    hits = np.concatenate((hits, hits))
+                for i in range(length):
+                    distance = distances[i]
+                    if distance < bar and allowed[tags[first + i] >> 16]:
+                        hits[count, 0], hits[count, 1] = point, distance
+                        hits[count, 2] = tags[first + i]
+                        tally[distance] += 1
+                        count, below = count + 1, below + 1
+                        while below >= _RIVALS and bar > _SURE:
+                            bar -= 1
+                            below -= tally[bar]
+        bars[point] = bar
+    return hits[:count]
+
+
+@kernel
+def _measure(low: int, high: int, codes: Array, first: int, length: int, distances: Array) -> int:
+    """Fill in the distances to a run of codes, in vector code, and return the least."""
+    nearest = 128
+    for i in range(length):
+        place = np.uint64(first + i)
+        distances[i] = ones(low ^ codes[0, place]) + ones(high ^ codes[1, place])
+        nearest = min(nearest, distances[i])
+    return nearest
 
 
 @kernel
@@ -64,10 +130,10 @@ def _ballots(hits: Array, bars: Array, sizes: Array, turns: Array) -> Array:
 
 
 @kernel
-def _count(ballots: Array) -> tuple[Array, Array]:
+def _count(ballots: Array, weights: Array) -> tuple[Array, Array]:
     """Each image's heaviest pair of neighboring bins. A keypoint votes once for an image."""
     images, totals, count = np.empty(len(ballots), np.int64), np.zeros(len(ballots)), -1
-    bins = np.zeros((_TURNS, _SCALES + 1), np.int32)
+    bins = np.zeros((_TURNS, _SCALES + 1))
     for i, ballot in enumerate(ballots):
         if i == 0 or ballot >> 46 != images[count]:
             count += 1
@@ -77,6 +143,6 @@ def _count(ballots: Array) -> tuple[Array, Array]:
         margin, turn, scale = ballot >> 16 & 255, ballot >> 8 & 255, ballot & 255
         for t in (turn, (turn + 1) % _TURNS):
             for s in (scale, scale + 1):
-                bins[t, s] += margin
+                bins[t, s] += margin * weights[ballot >> 30 & 65535]
                 totals[count] = max(totals[count], bins[t, s])
     return images[: count + 1], totals[: count + 1]
