@@ -18,7 +18,7 @@ _FAINTEST = 0.5
 
 
 def octaves(gray: Array) -> Iterator[Array]:
-    """From float32 pixels, stacks of `levels x rows x columns`, each half as wide as the one before."""
+    """Float32 stacks of `levels x rows x columns`, each half as wide as the one before."""
     first = _blur(gray, _CAMERA_SIGMA, _SIGMAS[0])
     while min(first.shape) > 3 * _MARGIN:
         levels = np.empty((len(_SIGMAS), *first.shape), np.float32)

@@ -54,7 +54,7 @@ def compare(query: Keypoints, stored: Keypoints, mirrored: bool = False) -> Matc
     verified = clear.sum() >= _FEWEST_VERIFIED and _covers(ours, stored, found, matched[clear])
     outline = _overlap(found.mapping, stored.corner, ours.corner) if verified else None
     if outline is None:
-        outline = cv2.convexHull(stored.places[matched])[:, 0]
+        outline = cv2.convexHull(stored.places[matched[clear]])[:, 0]
     there = cv2.perspectiveTransform(outline[None], found.mapping)[0] / ours.corner
     if mirrored:
         there[:, 0] = 1 - there[:, 0]
@@ -73,7 +73,7 @@ def _stand_out(codes: Array, others: Array, partners: Array) -> Array:
 
 
 def _covers(query: Keypoints, stored: Keypoints, found: Alignment, clear: Array) -> bool:
-    """Whether, in both pictures, most keypoints that the other could show lie near a clear match."""
+    """Whether, in both pictures, most keypoints that the other could show lie near a match."""
     back = project(np.linalg.inv(found.mapping), frames(query))
     theirs, ours = stored.places[_shown(found.expected, query)], query.places[_shown(back, stored)]
     return (
