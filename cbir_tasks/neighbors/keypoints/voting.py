@@ -10,7 +10,7 @@ import numpy as np
 from ...descriptors.keypoints.layout import OCTAVE, Keypoints
 from ...kernels.arrays import Array, frozen
 from ...kernels.compiling import kernel
-from .hamming import halves, ones
+from .hamming import halves, ones, prefetch
 from .postings import Postings
 from .vocabulary import Vocabulary
 
@@ -78,12 +78,21 @@ def _scan(
     """
     hits, count = np.empty((2**16, 3), np.uint32), 0
     distances = np.empty(_RUN, np.int64)
+    lows, highs, marks = theirs[0].ctypes.data, theirs[1].ctypes.data, tags.ctypes.data
+    firsts, ends = starts[words.ravel()], starts[words.ravel() + 1]
+    each = words.shape[1]
     for point in range(len(ours)):
+        # Lists are short and far apart. Without this, most of the time is spent waiting for them.
+        for n in range((point + 1) * each, min((point + 2) * each, len(firsts))):
+            prefetch(marks + 4 * firsts[n])
+            for i in range(firsts[n], min(ends[n] + 7, firsts[n] + _RUN), 8):
+                prefetch(lows + 8 * i)
+                prefetch(highs + 8 * i)
         low, high, tally, bar = ours[point, 0], ours[point, 1], tallies[point], bars[point]
         below = tally[:bar].sum()
-        for word in words[point]:
-            for first in range(starts[word], starts[word + 1], _RUN):
-                length = min(_RUN, starts[word + 1] - first)
+        for n in range(point * each, (point + 1) * each):
+            for first in range(firsts[n], ends[n], _RUN):
+                length = min(_RUN, ends[n] - first)
                 if _measure(low, high, theirs, first, length, distances) >= bar:
                     continue
                 if count + length > len(hits):
