@@ -56,7 +56,7 @@ def bench_planning(scratch):
     times, peaks = {}, {}
     for count in (100_000, 2_000_000):
         shutil.rmtree(store := scratch / "store", ignore_errors=True)
-        words = sys.executable, "-m", "benchmarks.synthetic_plan", store, count
+        words = sys.executable, "-m", "benchmarks.synthetic_run", store, count
         command(*words, "make")
         peaks[count] = peak_bytes(*words, "plan")
         times[count] = min(float(command(*words, "plan")) for _ in range(2))

@@ -61,8 +61,7 @@ def bench_images(scratch):
     yield within(work, times[0], times[1], 1.5)
     yield within("The same, against imports and one trivial kernel", times[0], times[2], 1.5)
 
-    codes = store._view(None).index.codes
-    scanned = (codes.panels.nbytes + codes.row_terms.nbytes) / len(store)
+    scanned = sum(part.codes.nbytes for part in store._view(None).index.parts) / len(store)
     yield Row(
         "`standard`, scanned for each image",
         f"{scanned:.0f} bytes",

@@ -7,6 +7,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from cbir_tasks import Monitor
+
 DATA = Path(os.environ.get("CBIR_DATA", "../shared/data")).resolve()
 CBIR = str(Path(sys.executable).with_name("cbir"))
 
@@ -77,3 +79,15 @@ def peak_bytes(*words):
 def under(work, used, limit):
     """A row for "at most `limit` bytes"."""
     return Row(work, f"{used / 1e6:,.0f} MB", "", "", f"under {limit / 1e6:,.0f} MB", used < limit)
+
+
+class Stopwatch(Monitor):
+    """It times each stage of a job."""
+
+    def __init__(self):
+        self.seconds = {}
+
+    def stage(self, name, work):
+        results = []
+        (self.seconds[name],) = seconds(lambda: results.append(work()), repeat=1)
+        return results[0]

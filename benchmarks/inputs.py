@@ -1,11 +1,14 @@
 """Large inputs, made from the shared photographs or from a seed."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import cv2
 import numpy as np
 
 import cbir_tasks as cbir
+from cbir_tasks.runtime.threads import cores
 
 from . import baselines
 from .harness import DATA
@@ -52,3 +55,24 @@ def index_plainly(folder, processes):
 
     with get_context("spawn").Pool(processes, cv2.setNumThreads, (0,)) as pool:
         return np.array(pool.map(_plain_features, sorted(folder.rglob("*.jpg")), 50))
+
+
+def _sift(file):
+    gray = cv2.imread(str(file), cv2.IMREAD_GRAYSCALE)
+    found = cv2.SIFT_create().detectAndCompute(gray, None)[1]
+    return np.empty((0, 128), np.uint8) if found is None else found.astype(np.uint8)
+
+
+@cache
+def sift(count):
+    """SIFT descriptors of real photos in random order, and those of 20 other photos."""
+    names = "instances", "holidays", "corel1k", "objects", "textures", "corel5k"
+    files = [file for name in names for file in sorted((DATA / name).rglob("*.jpg"))]
+    random, found, total = np.random.default_rng(0), [], 0
+    others = [files.pop(number) for number in range(2000, 0, -100)]
+    with ThreadPoolExecutor(cores()) as pool:
+        while total < count:
+            batch, files = list(pool.map(_sift, files[:64])), files[64:]
+            found, total = found + batch, total + sum(map(len, batch))
+        outside = np.vstack(list(pool.map(_sift, others)))
+    return random.permutation(np.vstack(found))[:count], random.permutation(outside)

@@ -45,6 +45,13 @@ def at_least(least: float, **options: float | None) -> None:
             raise OptionError(name, f"must be {least} or more, not {value}")
 
 
+def a_share(**options: float | None) -> None:
+    """Refuse each option that is given and is not above 0 and at most 1."""
+    for name, value in options.items():
+        if value is not None and not 0 < value <= 1:
+            raise OptionError(name, f"must be above 0 and at most 1, such as 0.95, not {value}")
+
+
 class IncompleteError(CbirError):
     """An index run could not read many files. It committed the rest, as `error.summary` tells."""
 

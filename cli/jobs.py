@@ -19,10 +19,10 @@ from .summaries import print_evaluation, print_index, print_plan
 
 # The options of `index` and `evaluate` that make sense for every run of a pipeline.
 _INDEXING = (
-    *("include", "exclude", "rehash", "relocate", "allow_removals"),
+    *("include", "exclude", "prepare", "rehash", "relocate", "allow_removals"),
     *("max_failed_reads", "image_timeout"),
 )
-_MEASURING = ("measures", "rerank", "sample", "seed")
+_MEASURING = ("measures", "rerank", "recall", "sample", "seed")
 _pipeline_options = options.together(
     some_of(cbir_tasks.pipeline, "recipes", "labels"),
     some_of(cbir_tasks.index, *_INDEXING),
@@ -64,7 +64,7 @@ def run(source: str | None, store: str | None, as_json: bool, **settings: Any) -
       cbir run corel --labels wang --recipe tiles --recipe texture-shape
     """
     from cbir_tasks.files.locations import Location
-    from cbir_tasks.runtime.threads import cores
+    from cbir_tasks.runtime.threads import tasks_at_once
     from cbir_tasks.sources.kinds import open_source
 
     if source is None:
@@ -80,7 +80,9 @@ def run(source: str | None, store: str | None, as_json: bool, **settings: Any) -
         open_source(place).list()  # It says what is wrong, without the wait for a server.
     store = store or f"{Path(place.path()).name or 'images'}.cbir"
     if settings["scheduler"] is None and settings["workers"] is None:
-        settings["workers"] = min(cores(), 4) if source == "cbir-sample" else cores()
+        settings["workers"] = (
+            min(tasks_at_once(), 4) if source == "cbir-sample" else tasks_at_once()
+        )
     summary = _start("pipeline", True, source, store, **_pipeline_settings(settings))
     if as_json:
         return print_json(summary)

@@ -22,6 +22,8 @@ _METAVARS = {
     "COLUMN": "columns drop",
     "folder|wang|FILE": "labels query_labels",
     "euclidean|cosine": "metric",
+    "rerank|recall|none": "prepare",
+    "SHARE": "recall",
     "ADDRESS": "scheduler",
     "D": "max_distance",
     "DAYS": "keep_days",

@@ -34,7 +34,7 @@ def query(
     sheet: str | None,
     **settings: Any,
 ) -> None:
-    """Find the nearest images, exactly.
+    """Find the nearest images, by default exactly.
 
     An IMAGE is a file, a URL, a folder of images, or - for standard input.
     Several are answered in one scan.
@@ -56,6 +56,8 @@ def query(
         settings["k"] = max(len(current), 1) if k is None else k
     examples = [sys.stdin.buffer if image == "-" else image for image in images]
     results = current.query(examples, **settings)
+    if measured := (results.schema.metadata or {}).get(b"cbir.recall"):
+        tell(f"Recall, as measured on the store's own vectors: {measured.decode()}")
     if sheet:
         current.show(results).save(sheet)
     if print0:

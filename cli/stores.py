@@ -10,7 +10,7 @@ from cbir_tasks.errors import CbirError
 
 from . import options
 from .options import all_of, command, flag, one_of
-from .output import print_json, print_results, print_table, say, size, tell
+from .output import Console, print_json, print_results, print_table, say, size, tell
 
 
 @command()
@@ -42,6 +42,14 @@ def info(store: str, skipped: bool, snapshot: int | None, as_json: bool) -> None
     say(f"Recipes   {', '.join(about['recipes'])}")
     say(f"Columns   {', '.join(about['columns'])}")
     say(f"Features  {size(about['feature_bytes'])} in {about['segments']:,} segments")
+    for fit in about["fits"]:
+        say(
+            f"Fit       {fit['recipe']}: made {fit['created'][:10]} for snapshot "
+            f"{fit['snapshot']}, of {fit['images']:,} images; "
+            f"{fit['changed'] / fit['images']:.1%} have changed since"
+        )
+    if about["prepared"]:
+        say(f"Prepared  {', '.join(about['prepared'])}")
     say()
     print_table(
         [
@@ -86,8 +94,8 @@ def import_vectors(as_json: bool, **settings: Any) -> None:
     Example:
       cbir import clip.npy photos.cbir --table paths.csv --recipe clip --metric cosine
     """
-    summary = cbir_tasks.import_vectors(**settings)
-    _report(summary, as_json, f"has {summary['imported']:,} vectors as {settings['recipe']}")
+    summary = cbir_tasks.import_vectors(**settings, monitor=Console())
+    _report(summary, as_json, f"has {summary['imported']:,} new vectors as {settings['recipe']}")
 
 
 @command()

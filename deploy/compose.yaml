@@ -69,8 +69,6 @@ services:
     depends_on: [dask-scheduler]
     environment:
       <<: *s3
-      MALLOC_MMAP_THRESHOLD_: "33554432"
-      MALLOC_TRIM_THRESHOLD_: "67108864"
     deploy: { replicas: 2 }
 
 volumes:

@@ -27,7 +27,6 @@ JOB: dict[str, Any] = {
     ],
     "job_script_prologue": [
         'export CBIR_CACHE="${TMPDIR:-/tmp}/cbir-$USER"',
-        "export MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=67108864",
         # A worker has nothing to spill, so one that paused for memory would never resume.
         "export DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE=False",
     ],

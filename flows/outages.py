@@ -32,7 +32,7 @@ def ending_with(server: Server | None, tell: Callable[[str], None]) -> Iterator[
             return
         logging.disable()
         try:
-            for child in psutil.Process().children():
+            for child in psutil.Process().children(recursive=True):
                 with suppress(psutil.NoSuchProcess):
                     child.kill()
             tell(f"Error: {fault}")

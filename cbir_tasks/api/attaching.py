@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..files.locations import Place
+from ..runtime.cluster import Cluster
+from ..runtime.progress import Monitor
 from .options import Several, several
 
 if TYPE_CHECKING:
@@ -20,8 +22,8 @@ def annotate(
     Images that the table does not name keep the values that they have.
 
     Args:
-        table: A CSV, TSV or Parquet file, a pandas, Polars or Arrow table, or a dict of columns.
-            It has a `path` column.
+        table: A CSV, TSV, JSON Lines or Parquet file, a pandas, Polars or Arrow table, or a dict
+            of columns. It has a `path` column.
         drop: An attached column to remove.
 
     Returns:
@@ -41,7 +43,19 @@ def annotate(
 
 
 def import_vectors(
-    vectors: Place | Array, store: Place, table: TableLike, recipe: str, metric: str = "euclidean"
+    vectors: Place | Array,
+    store: Place,
+    table: TableLike,
+    recipe: str,
+    metric: str | None = None,
+    *,
+    append: bool = False,
+    prepare: Several[str] = (),
+    refit: bool = False,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    client: Any = None,
+    monitor: Monitor | None = None,
 ) -> dict[str, Any]:
     """Store your own vectors under a recipe's name, to query and evaluate them.
 
@@ -50,9 +64,11 @@ def import_vectors(
 
     Args:
         vectors: An array of `images x values`, or a .npy file of one. They are stored as float32.
-        table: A CSV, TSV or Parquet table whose `path` column names the image of each vector.
+        table: A CSV, TSV, JSON Lines or Parquet table whose `path` column names the image of
+            each vector.
         recipe: What to call these vectors.
-        metric: How they are compared: `euclidean` or `cosine`.
+        metric: How they are compared: `cosine`, or by default `euclidean`.
+        append: Add to the recipe's vectors. A path that has one already gets the new one.
 
     Returns:
         The new `snapshot`, the number of its `images`, how many vectors were `imported`, how many
@@ -65,6 +81,9 @@ def import_vectors(
         >>> cbir.open_store("points.cbir").query(id="a")["distance"].to_pylist()
         [5.0, 10.0]
     """
-    from ..indexing.importing import run_import
+    from ..indexing.importing import Import
+    from ..search.preparing import Preparer
 
-    return run_import(vectors, store, table, recipe, metric)
+    with Cluster.of(scheduler, workers, client, monitor) as cluster:
+        finish = Preparer(cluster, several(prepare), refit)
+        return Import(vectors, table, recipe, metric, append).run(store, finish)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..errors import CbirError, IncompleteError, at_least
+from ..errors import CbirError, IncompleteError, a_share, at_least
 from ..files.locations import Place
 from ..runtime.cluster import Cluster
 from ..runtime.progress import Monitor
@@ -27,6 +27,8 @@ def index(
     include: Several[str] = (),
     exclude: Several[str] = (),
     clear_patterns: bool = False,
+    prepare: Several[str] = (),
+    refit: bool = False,
     rehash: bool = False,
     retry_skipped: bool = False,
     relocate: bool = False,
@@ -59,7 +61,8 @@ def index(
         max_failed_reads: Fail, after the commit, if more files than this cannot be read and have
             not failed a run before. By default 5 or 1% of the files read, whichever is more, but at
             most half the files listed.
-        image_timeout: Count a worker as hung after this many seconds on one image.
+        image_timeout: Count a worker as hung after this many seconds on one image, and a read
+            after as many without progress.
         partition_size: The files in one task. By default, as their cost suggests.
 
     Returns:
@@ -76,6 +79,7 @@ def index(
     """
     from ..indexing.job import run_index
     from ..indexing.options import IndexOptions
+    from ..search.preparing import Preparer
 
     at_least(0, max_failed_reads=max_failed_reads)
     at_least(0.001, image_timeout=image_timeout)
@@ -96,8 +100,9 @@ def index(
         partition_size=partition_size,
     )
     with Cluster.of(scheduler, workers, client, monitor) as cluster:
+        finish = Preparer(cluster, several(prepare), refit)
         try:
-            summary = run_index(source, store, options, cluster)
+            summary = run_index(source, store, options, cluster, finish)
         except IncompleteError as error:
             cluster.monitor.finished("index", error.summary)
             raise
@@ -112,6 +117,7 @@ def evaluate(
     *,
     measures: Several[str] = (),
     rerank: bool = False,
+    recall: float | None = None,
     sample: int | None = None,
     seed: int = 0,
     out: Place | None = None,
@@ -136,6 +142,8 @@ def evaluate(
         recipes: A recipe to measure, by name or TOML file. By default, all of the store's.
         measures: A measure such as mAP, P@10 or nDCG@20, instead of the default ones.
         rerank: Re-order each ranking by diffusion over the neighbor graph.
+        recall: Search approximately at this recall, such as 0.95. Each recipe is then measured
+            exactly too, in a row of its own.
         sample: Use a sample of this many queries, against the whole gallery.
         seed: The sample's seed.
         out: The folder or URL to write the report and its tables to.
@@ -159,6 +167,7 @@ def evaluate(
 
     at_least(0, seed=seed, trec=trec)
     at_least(1, sample=sample)
+    a_share(recall=recall)
     if trec and out is None:
         raise CbirError("TREC files go beside the report. Name a folder with --out.")
     options = EvaluateOptions(
@@ -166,6 +175,7 @@ def evaluate(
         recipes=several(recipes),
         measures=several(measures),
         rerank=rerank,
+        recall=recall,
         sample=sample,
         seed=seed,
         query_labels=query_labels,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..errors import CbirError, at_least
+from ..errors import CbirError, a_share, at_least
 from ..files.locations import Place
 from ..runtime.cluster import Cluster
 from ..runtime.progress import Monitor
@@ -59,7 +59,8 @@ class Store:
     def __init__(self, snapshot: Snapshot, monitor: Monitor | None = None) -> None:
         self._snapshot, self._manifest = snapshot, snapshot.manifest
         self._monitor = monitor or Monitor()
-        self._views: dict[str | None, View] = {}
+        self._views: dict[tuple[str, str], View] = {}
+        self._named_views: dict[str | None, View] = {}
         self._rerankers: dict[str, Reranker] = {}
 
     def __len__(self) -> int:
@@ -108,7 +109,7 @@ class Store:
         return self if same else Store(newest, self._monitor)
 
     def info(self) -> dict[str, Any]:
-        """What `cbir info --json` prints: counts, sizes in bytes, and the kept `snapshots`.
+        """What `cbir info --json` prints: counts, sizes in bytes, `fits` and kept `snapshots`.
 
         Example:
             >>> [(each["snapshot"], each["action"]) for each in store.info()["snapshots"]]
@@ -116,6 +117,7 @@ class Store:
         """
         from ..files.names import to_text
         from ..store.catalog import is_damaged
+        from ..views.keys import describe_fit
 
         rows = self._snapshot.catalog.read(["content", "reason"])
         damaged = int(is_damaged(rows).sum())
@@ -134,6 +136,8 @@ class Store:
             "columns": self.columns,
             "segments": sum(len(feature.segments) for feature in features),
             "feature_bytes": sum(s.rows * f.row_bytes for f in features for s in f.segments),
+            "prepared": manifest.prepared,
+            "fits": [fit for recipe in manifest.recipes if (fit := describe_fit(manifest, recipe))],
             "snapshots": [
                 e.model_dump(mode="json", exclude={"superseded"}) for e in manifest.history
             ],
@@ -277,6 +281,7 @@ class Store:
         vector: Any = None,
         recipe: RecipeLike | None = None,
         rerank: bool = False,
+        recall: float | None = None,
         combine: bool = False,
         unlike: Several[Any] = None,
         unlike_id: Several[str] = (),
@@ -288,7 +293,7 @@ class Store:
         columns: Several[str] = (),
         explain: bool = False,
     ) -> pa.Table:
-        """Find the nearest images of each query, exactly. Several queries take one scan.
+        """Find the nearest images of each query, by default exactly. Several queries take one scan.
 
         Filters apply before ranking, so `k` results come back whenever `k` images pass them.
 
@@ -300,6 +305,8 @@ class Store:
             vector: Query by raw values: one vector, or a matrix of `queries x values`.
             recipe: A recipe's name or TOML file. By default, the store's first.
             rerank: Re-order by diffusion over the neighbor graph, which adds the column `score`.
+            recall: Search approximately, for at least this share of the nearest, such as 0.95.
+                The distances stay exact.
             combine: Make one query of all the examples.
             unlike: A negative example. It implies `combine`.
             unlike_id: The stored path of a negative example.
@@ -315,7 +322,8 @@ class Store:
 
         Returns:
             An Arrow table of `query`, `rank` (from 1), `path` and `distance`. A column of the store
-            that has the name of one of the results' own is called `user:rank`, for example.
+            that has the name of one of the results' own is called `user:rank`, for example. With
+            `recall`, the schema's metadata has the recall that was measured, as `cbir.recall`.
 
         Example:
             >>> store.query("photos/cat/00.jpg", k=1, columns="width").to_pylist()
@@ -332,6 +340,7 @@ class Store:
 
         at_least(1, k=k)
         at_least(0, max_distance=max_distance)
+        a_share(recall=recall)
         view, snapshot = self._view(recipe), self._snapshot
         like = gather(snapshot, several(images), several(id), vector)
         against = gather(snapshot, several(unlike), several(unlike_id))
@@ -346,22 +355,26 @@ class Store:
         allowed = select(snapshot, *filters) if any(filters) else None
         like, against = (with_values(view, each, self._monitor) for each in (like, against))
         k, reranker = min(k, max(len(self), 1)), self._reranker(view, rerank)
-        search = Search(view, k, reranker, allowed, max_distance, several(columns))
+        search = Search(view, k, reranker, allowed, max_distance, several(columns), recall)
         return search.together(like, against) if combine else search.each(like, explain)
 
-    def prepare(self, recipe: RecipeLike | None = None, *, rerank: bool = False) -> None:
+    def prepare(
+        self, recipe: RecipeLike | None = None, *, rerank: bool = False, recall: float | None = None
+    ) -> None:
         """Build now what a first query would have to build, as a server does ahead of requests.
 
         Args:
             recipe: A recipe's name or TOML file. By default, the store's first.
             rerank: Build the neighbor graph too.
+            recall: Build the approximate index too.
 
         Example:
             >>> store.prepare(rerank=True)
         """
         if len(self) and (covered := self._view(recipe).raw.covered()).any():
             path = self._snapshot.paths[int(covered.argmax())].as_py()
-            self.query(id=path, k=1, recipe=recipe, rerank=rerank)
+            for each in {None, recall}:
+                self.query(id=path, k=1, recipe=recipe, rerank=rerank, recall=each)
 
     def duplicates(
         self,
@@ -428,15 +441,16 @@ class Store:
         return make_sheet(results, self._snapshot)
 
     def _view(self, recipe: RecipeLike | None) -> View:
+        if isinstance(recipe, str | None) and recipe in self._named_views:
+            return self._named_views[recipe]
         from ..views.choosing import choose_recipe
         from ..views.view import View
 
-        if recipe is not None and recipe not in self.recipes:
-            return View(self._snapshot, choose_recipe(self._snapshot, recipe))
-        name = str(recipe) if recipe else None
-        if name not in self._views:
-            self._views[name] = View(self._snapshot, choose_recipe(self._snapshot, name))
-        return self._views[name]
+        view = View(self._snapshot, choose_recipe(self._snapshot, recipe))
+        view = self._views.setdefault((view.key, view.recipe.name), view)
+        if recipe is None or recipe in self.recipes:  # A file may be edited between two queries.
+            self._named_views[None if recipe is None else str(recipe)] = view
+        return view
 
     def _reranker(self, view: View, wanted: bool) -> Reranker:
         from ..search.reranking import Reranker, open_diffusion

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import at_least
 from ..files.locations import Place
+from ..runtime.cluster import Cluster
+from .options import Several, several
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -30,9 +32,12 @@ def verify(store: Place, *, repair: bool = False, drop_imported: bool = False) -
         []
     """
     from ..files.cache import check_cache
+    from ..search.preparing import Preparer
     from ..store.verification import run_verification
 
-    result = run_verification(store, repair or drop_imported, drop_imported)
+    result = run_verification(
+        store, repair or drop_imported, drop_imported, Preparer(Cluster(workers=0))
+    )
     return result | {"damaged_cache": check_cache()}
 
 
@@ -62,7 +67,13 @@ def changes(store: Place, start: int | None = None, end: int | None = None) -> p
 
 
 def compact(
-    store: Place, *, keep_days: float = 30, tolerate: int = 1, forget_missing: bool = False
+    store: Place,
+    *,
+    keep_days: float = 30,
+    tolerate: int = 1,
+    forget_missing: bool = False,
+    prepare: Several[str] = (),
+    refit: bool = False,
 ) -> dict[str, int]:
     """Merge small segments, expire old snapshots, and delete the files that nothing needs.
 
@@ -81,10 +92,12 @@ def compact(
         >>> cbir.compact("photos.cbir", keep_days=7)["expired_snapshots"]
         0
     """
+    from ..search.preparing import Preparer
     from ..store.compaction import run_compaction
 
     at_least(0, keep_days=keep_days, tolerate=tolerate)
-    return run_compaction(store, keep_days, tolerate, forget_missing)
+    finish = Preparer(Cluster(workers=0), several(prepare), refit, tolerate)
+    return run_compaction(store, keep_days, tolerate, forget_missing, finish)
 
 
 def restore(store: Place, snapshot: int) -> int:

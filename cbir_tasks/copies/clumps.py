@@ -34,20 +34,21 @@ def _links(shared: tuple[View, Array, float], start: int) -> tuple[Array, Array]
     index, block = view.index, rows[start : start + _QUERIES_AT_ONCE]
     parents, most = np.arange(len(rows)), as_float32(limit).view(np.int32)
     for lines, bits, ties in index.sweep(index.take(block), rows[start:], block):
-        first_column = int(np.searchsorted(rows, index.by_tie[ties[0]]))
-        _join_table(parents, bits, len(ties), start + lines.start, first_column, most)
+        if not lines.start:
+            columns = np.searchsorted(rows, index.by_tie[ties])
+        _join_table(parents, bits, columns, start + lines.start, most)
     linked = np.flatnonzero(parents != np.arange(len(rows)))
     return linked, parents[linked]
 
 
 @kernel
 def _join_table(
-    parents: Array, bits: Array, columns: int, first_line: int, first_column: int, most: np.int32
+    parents: Array, bits: Array, columns: Array, first_line: int, most: np.int32
 ) -> None:
     for line in range(len(bits)):
-        for column in range(columns):
+        for column in range(len(columns)):
             if bits[line, column] <= most:
-                _join(parents, first_line + line, first_column + column)
+                _join(parents, first_line + line, columns[column])
 
 
 @kernel

@@ -15,6 +15,7 @@ from .relevance import Relevance
 _MOST_QUERIES, _MOST_KEYS = 1024, 2**21
 # Past this depth, counting every relevant image's rank is cheaper than listing the nearest.
 _DEEPEST_LIST = 256
+_DEEPEST_SEARCH = 1000
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Scoring:
     reranker: Reranker
     keep: int
     """How many of each query's nearest to return."""
+    recall: float | None = None
 
 
 def split_queries(relevance: Relevance, keep: int) -> Iterator[slice]:
@@ -51,11 +53,21 @@ def score(scoring: Scoring, block: slice) -> tuple[BlockScores, Array]:
     needed = depth_needed(scoring.measures, relevance)
     complete = needed is None or needed > _DEEPEST_LIST
     depth = max(scoring.keep, reranker.depth, 0 if complete else needed or 0)
+    searcher, own = scoring.gallery.index_for(scoring.recall), relevance.own[block]
     if complete:
-        depth = min(depth, relevance.counts["gallery"])
-        found, nearest = full_ranks(index, queries, relevance, block, depth)
+        depth, head = min(depth, relevance.counts["gallery"]), None
+        if (
+            searcher is not index
+        ):  # A user would ask for as many as are relevant, or as are counted.
+            asked = max(
+                depth,
+                min(int(relevance.sizes.max()), _DEEPEST_SEARCH),
+                *(m.k or 0 for m in scoring.measures),
+            )
+            head = searcher.nearest(queries, asked, relevance.gallery, own)
+        found, nearest = full_ranks(index, queries, relevance, block, depth, head)
     else:
-        nearest = index.nearest(queries, depth, relevance.gallery, relevance.own[block])
+        nearest = searcher.nearest(queries, depth, relevance.gallery, own)
     listed = reranker.reorder(nearest).rows
     if not complete:
         found = listed_ranks(listed, relevance, block)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,10 +38,19 @@ class EvaluateOptions:
     recipes: Sequence[RecipeLike]
     measures: Sequence[str]
     rerank: bool = False
+    recall: float | None = None
     sample: int | None = None
     seed: int = 0
     query_labels: TableLike | None = None
     trec: int = 0
+
+
+class _Case(NamedTuple):
+    """One row of results."""
+
+    name: str
+    recipe: int
+    recall: float | None
 
 
 class EvaluationJob:
@@ -61,6 +71,11 @@ class EvaluationJob:
             raise CbirError("Two different recipes have the same name. Rename one.")
         self._views = [View(gallery, recipe) for recipe in self.recipes]
         self._query_views = [_counterpart(queries, view) for view in self._views] if queries else []
+        self._cases = [
+            _Case(recipe.name, n, options.recall) for n, recipe in enumerate(self.recipes)
+        ]
+        if options.recall is not None:
+            self._cases += [_Case(f"{name} (exact)", n, None) for name, n, _ in self._cases]
 
     @contextmanager
     def run(self) -> Iterator[Evaluation]:
@@ -85,6 +100,9 @@ class EvaluationJob:
             "query store": self.queries
             and f"{self.queries.files.location}, snapshot {self.queries.manifest.snapshot}",
             "re-ranking": "diffusion" if options.rerank else "none",
+            "search": f"approximate, at a recall of {options.recall:g}"
+            if options.recall
+            else "exact",
             "versions": {
                 "cbir": code_version(),
                 "Python": platform.python_version(),
@@ -94,11 +112,11 @@ class EvaluationJob:
         given = options.labels, options.query_labels
         files = [Location.of(file) for file in given if isinstance(file, str | os.PathLike)]
         views = [view.key for view in self._views + self._query_views]
-        settings = views, self.measures, options.rerank, self.keep
+        settings = code_version(), views, self.measures, options.rerank, options.recall, self.keep
         with checkpoints(self.relevance, settings) as self._saved:
             results = [
-                stage(f"rank {recipe.name}", partial(self._rank, number))
-                for number, recipe in enumerate(self.recipes)
+                stage(f"rank {case.name}", partial(self._rank, number))
+                for number, case in enumerate(self._cases)
             ]
             yield Evaluation(
                 self.relevance, asked or gallery, gallery, self.measures, results, provenance, files
@@ -108,32 +126,35 @@ class EvaluationJob:
         """Each recipe's blocks with their nearest rows, if TREC files were asked for."""
         depth = self.options.trec
         return {
-            recipe.name: ((block, near[:, :depth]) for block, _, near in self._finished(number))
-            for number, recipe in enumerate(self.recipes if depth else [])
+            case.name: ((block, near[:, :depth]) for block, _, near in self._finished(number))
+            for number, case in enumerate(self._cases if depth else [])
         }
 
     def _finished(self, number: int) -> Iterator[tuple[slice, BlockScores, Array]]:
-        """The blocks of one of the recipes in order, with their scores and nearest rows."""
+        """The blocks of one of the cases in order, with their scores and nearest rows."""
         return ((block, *self._saved.load(number, block)) for block in self.blocks)
 
     def _rank(self, number: int) -> RecipeResult:
-        view, relevance, cluster = self._views[number], self.relevance, self.cluster
-        recipe, asked = view.recipe, self._query_views[number] if self.queries else None
+        name, place, recall = self._cases[number]
+        view, relevance, cluster = self._views[place], self.relevance, self.cluster
+        asked = self._query_views[place] if self.queries else None
         left = [block for block in self.blocks if not self._saved.has(number, block)]
         count = sum(block.stop - block.start for block in left)
         if count < len(relevance.queries):
-            cluster.monitor.note(f"Resuming {recipe.name}: {count:,} queries are left.")
+            cluster.monitor.note(f"Resuming {name}: {count:,} queries are left.")
         reranker = open_diffusion(view, cluster) if self.options.rerank else Reranker()
-        scoring = Scoring(view, asked, relevance, self.measures, reranker, self.keep)
+        scoring = Scoring(view, asked, relevance, self.measures, reranker, self.keep, recall)
         here = cluster.stays_here(view.is_small(count))
-        with cluster.monitor.progress(f"Ranking {recipe.name}", count) as advance:
+        if here and left:
+            view.index_for(recall)  # Once, and not by each thread.
+        with cluster.monitor.progress(f"Ranking {name}", count) as advance:
             for block, found in cluster.map(score, scoring, left, here=here) if left else ():
                 self._saved.save(number, block, *found)
                 advance(block.stop - block.start)
         parts = [(s, near[:, :NEAREST_DEPTH].copy()) for _, s, near in self._finished(number)]
-        definition = recipe.recipe.model_dump(mode="json", exclude_none=True)
+        definition = view.recipe.recipe.model_dump(mode="json", exclude_none=True)
         return RecipeResult(
-            recipe.name, definition, [s for s, _ in parts], np.vstack([near for _, near in parts])
+            name, definition, [s for s, _ in parts], np.vstack([near for _, near in parts])
         )
 
 

@@ -37,9 +37,17 @@ def runs(relevance: Relevance, block: slice) -> list[tuple[slice, Array, Array]]
 
 
 def full_ranks(
-    index: ExactIndex, queries: Array, relevance: Relevance, block: slice, depth: int
+    index: ExactIndex,
+    queries: Array,
+    relevance: Relevance,
+    block: slice,
+    depth: int,
+    head: Neighbors | None = None,
 ) -> tuple[Found, Neighbors]:
-    """All relevant images' ranks, and each query's `depth` nearest."""
+    """All relevant images' ranks, and each query's `depth` nearest.
+
+    With a `head` that an approximate search found, that comes first and all others follow it.
+    """
     sizes, own = relevance.sizes[block], relevance.own[block]
     offsets = np.concatenate([[0], np.cumsum(sizes)])
     keys, gains = np.empty(offsets[-1], np.int64), np.ones(offsets[-1], np.float32)
@@ -63,7 +71,25 @@ def full_ranks(
         _count(bits, ties, which.start, keys, offsets, grid, counts)
         offer(bits, ties, heaps[which])
     _accumulate(counts, offsets)
+    if head is not None:
+        _put_first(head, index.ties, keys, Found(offsets, counts, gains))
+        return Found(offsets, counts, gains), head
     return Found(offsets, counts, gains), read_keys(np.sort(heaps, axis=1), index.by_tie)
+
+
+def _put_first(head: Neighbors, ties: Array, keys: Array, found: Found) -> None:
+    """Change the exact ranks of the relevant images with these keys to those after a head."""
+    for line, (start, stop) in enumerate(pairwise(found.offsets)):
+        listed = head.rows[line] >= 0
+        firsts = make_keys(head.distances[line, listed], ties[head.rows[line, listed]])
+        ahead = np.searchsorted(firsts, keys[start:stop])
+        missed = len(firsts) + found.ranks[start:stop] - ahead
+        ranks = np.where(np.isin(keys[start:stop], firsts), ahead + 1, missed)
+        order = np.argsort(ranks)
+        found.ranks[start:stop], found.gains[start:stop] = (
+            ranks[order],
+            found.gains[start:stop][order],
+        )
 
 
 def listed_ranks(nearest: Array, relevance: Relevance, block: slice) -> Found:

@@ -49,6 +49,11 @@ def open_cached(
             return read(entry)
 
 
+def has_entry(key: str) -> bool:
+    """Whether an entry is there. It may still prove damaged, or be evicted."""
+    return (cache_folder("entries") / key).is_dir()
+
+
 def discard(key: str) -> None:
     """Remove an entry that its reader found damaged, so that it is built again."""
     entry = cache_folder("entries") / key

@@ -112,3 +112,12 @@ def alike(left: pa.Table, right: pa.Table, rows: np.ndarray, names: Iterable[str
         if not ours.equals(theirs):
             same &= flags(pc.equal(ours, theirs)) | flags(pc.and_(ours.is_null(), theirs.is_null()))
     return same
+
+
+def gaps(table: pa.Table, names: Sequence[str]) -> np.ndarray:
+    """Which rows lack a value in any of these columns."""
+    lacking = np.zeros(len(table), bool)
+    for name in names:
+        if table[name].null_count:
+            lacking |= flags(table[name].is_null())
+    return lacking

@@ -51,6 +51,14 @@ def match_paths(
     return rows
 
 
+def spellings_of(typed: pa.Array) -> pa.Array:
+    """In ascending order, the usual ways in which these paths may be stored."""
+    typed = whole(typed).cast(pa.string())
+    forms = [pc.utf8_normalize(_normalized(typed), form) for form in ("NFC", "NFD")]
+    plain = pc.replace_substring_regex(pc.replace_substring(typed, "\\", "/"), r"^(\./)+", "")
+    return pc.unique(pa.concat_arrays([typed, plain, *forms])).sort().cast(pa.large_string())
+
+
 def _normalized(paths: pa.Array) -> pa.Array:
     paths = pc.replace_substring(pc.utf8_trim_whitespace(paths), "\\", "/")
     paths = pc.replace_substring_regex(paths, r"/(\.?/)+", "/")

@@ -53,6 +53,10 @@ class Files:
         """A large file's bytes, without a copy where that is possible."""
         return self.read(name)
 
+    def read_range(self, name: str, start: int, stop: int) -> bytes:
+        with self.location.access() as fs:
+            return bytes(fs.cat_file(self.location.path(name), start=start, end=stop))
+
     def size(self, name: str) -> int | None:
         """None if the file is absent."""
         with suppress(FileNotFoundError), self.location.access() as fs:
@@ -76,9 +80,9 @@ class Files:
                 entries[name] = Entry(status["size"], moment.timestamp())
         return entries
 
-    def write(self, contents: Mapping[str, bytes]) -> None:
+    def write(self, contents: Mapping[str, bytes | memoryview]) -> None:
         with self.location.access() as fs:
-            fs.pipe({self.location.path(name): data for name, data in contents.items()})
+            fs.pipe({self.location.path(name): bytes(data) for name, data in contents.items()})
 
     def check_exclusive(self) -> None:
         """Refuse a place where two writers could both win a `claim`, and so lose a commit.
@@ -184,7 +188,7 @@ class LocalFiles(Files):
                     entries[name] = Entry(status.st_size, status.st_mtime)
         return entries
 
-    def write(self, contents: Mapping[str, bytes]) -> None:
+    def write(self, contents: Mapping[str, bytes | memoryview]) -> None:
         for name, data in contents.items():
             path = self._path(name)
             draft = path.with_name(f".{new_name()}.draft")
@@ -225,7 +229,16 @@ class LocalFiles(Files):
                         self._path(str(folder)).rmdir()
 
 
-def _write_through(path: Path, data: bytes) -> None:
+def link_or_copy(path: str, target: str) -> None:
+    """Give a local file a second name, or where there are no hard links a copy."""
+    Path(target).parent.mkdir(exist_ok=True)
+    try:
+        os.link(path, target)
+    except OSError:
+        shutil.copyfile(path, target)
+
+
+def _write_through(path: Path, data: bytes | memoryview) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with path.open("wb") as file:

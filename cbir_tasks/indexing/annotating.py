@@ -66,7 +66,8 @@ def _attach(revision: Revision, given: pa.Table, lines: Array) -> None:
         if earlier is not None and earlier.type != columns[key].type:
             retyped.append(key)
     revision.drop_columns(retyped)
-    revision.set_columns(columns, (lines >= 0) | bool(retyped))
+    rows = np.flatnonzero((lines >= 0) | bool(retyped))
+    revision.set_columns(rows, {key: values.take(rows) for key, values in columns.items()})
 
 
 def refuse_repeats(typed: pa.Array, rows: Array, stored: pa.ChunkedArray) -> None:

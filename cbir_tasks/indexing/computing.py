@@ -17,7 +17,6 @@ from ..runtime.threads import lone_threads
 from ..runtime.watchdog import WorkerDied
 from ..store.commits import mark
 from ..store.receipts import Receipt, work_files
-from .blaming import choose_witnesses
 from .partition import Done, Task, compute_partition, record_skip, rehearse, running
 from .reading import check_stalls, read_one
 
@@ -49,7 +48,6 @@ def compute(
     sizes = np.maximum(integers(files["size"])[pending], 0)
     describing = sum(feature.descriptor.milliseconds for feature in task.features)
     seconds = (describing + 0.3 + sizes / 80_000) / 1000 + task.source.latency
-    task = replace(task, witnesses=choose_witnesses(files))
     mark(task.store)
     # A run that died in its own process left its beacon. Workers can outlive the same cause.
     casualties = work_files(task.store, ".here")

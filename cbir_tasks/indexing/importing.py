@@ -1,6 +1,5 @@
 """Bring a user's own vectors into a store."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -8,148 +7,145 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import CbirError, unknown
-from ..files.columns import conform, encode, flags, nullable, pick, put
+from ..files.columns import conform, encode, gaps, pick, put
 from ..files.locations import Place
-from ..files.paths import match_paths
-from ..files.storage import Files, new_name, open_files
-from ..files.tables import TableLike, load_array, read_paths
+from ..files.paths import match_paths, spellings_of
+from ..files.storage import new_name, open_files
+from ..files.tables import TableLike
 from ..kernels.arrays import Array
-from ..recipes.model import LARGEST_VALUE, Recipe
+from ..recipes.model import Recipe
 from ..store.catalog import is_damaged, is_image
 from ..store.commits import check_ours, commit, latest_manifest, mark, until_committed
-from ..store.manifest import Segment, StoredFeature, StoredRecipe
+from ..store.manifest import Finish, Manifest, Segment, StoredFeature, StoredRecipe
 from ..store.revising import Revision
 from ..store.segments import SEGMENT_BYTES, write_segment
 from .annotating import refuse_repeats
 from .succession import Succession
-from .surveying import gaps
+from .vectors import open_vectors
 
 _METRICS = ("euclidean", "cosine")
-_MOST_VALUES = 1 << 20
-_LEAST_VALUE = float(np.finfo(np.float32).smallest_subnormal)
 
 
-def run_import(
-    vectors: Place | Array, store: Place, table: TableLike, recipe: str, metric: str
-) -> dict[str, Any]:
-    if metric not in _METRICS:
-        raise unknown("metric", metric, _METRICS)
-    try:
-        groups = [{"descriptors": ["imported"]}]
-        definition = Recipe.model_validate({"name": recipe, "distance": metric, "groups": groups})
-    except ValueError:
-        raise CbirError(
-            f"Name the recipe with letters, digits and dashes, not {recipe!r}."
-        ) from None
-    values, paths = _open_vectors(vectors), _read_paths(table)
-    if len(values) != len(paths):
-        raise CbirError(
-            f"There are {len(values):,} vectors but {len(paths):,} paths. Each needs one row."
-        )
-    step = max(1, SEGMENT_BYTES // (4 * values.shape[1]))
-    for start in range(0, len(values), step):
-        _check_values(values[start : start + step], paths, start)
-    files, key = open_files(store), new_name()[:16]
-    segments: list[Segment] = []
+class Import:
+    """With `append`, the vectors join those that the recipe has. Otherwise they replace them."""
 
-    def work() -> dict[str, Any]:
-        base = latest_manifest(files)
+    def __init__(
+        self, vectors: Place | Array, table: TableLike, name: str, metric: str | None, append: bool
+    ) -> None:
+        if metric not in (*_METRICS, None):
+            raise unknown("metric", metric, _METRICS)
+        fields = {"name": name, "distance": metric or "euclidean"}
+        try:
+            self._recipe = Recipe.model_validate(
+                fields | {"groups": [{"descriptors": ["imported"]}]}
+            )
+        except ValueError:
+            raise CbirError(
+                f"Name the recipe with letters, digits and dashes, not {name!r}."
+            ) from None
+        self._values, self._paths = open_vectors(vectors, table)
+        self._name, self._metric, self._append = name, metric, append
+        self._new_key = new_name()[:16]
+        self._written: dict[str, list[Segment]] = {}
+
+    def run(self, store: Place, finish: Finish) -> dict[str, Any]:
+        self._files = open_files(store)
+        return until_committed(lambda: self._commit(finish))
+
+    def _commit(self, finish: Finish) -> dict[str, Any]:
+        base = latest_manifest(self._files)
         if not base.snapshot:
-            check_ours(files)
+            check_ours(self._files)
         recipes = {stored.name: stored for stored in base.recipes}
-        if recipe in recipes and not recipes[recipe].imported:
-            raise CbirError(f"The store computes {recipe!r} itself. Import under another name.")
-        revision = Revision(files, base)
-        stored, rows, new = _find(revision, paths)
-        if not segments:
-            segments.extend(_write(files, key, values, step))
-        replaced = recipes[recipe].fingerprints if recipe in recipes else []
-        revision.drop_columns(replaced)
-        addresses = np.full(stored + sum(file.rows for file in revision.departed_files), -1)
-        addresses[rows[rows >= 0]] = np.flatnonzero(rows >= 0)
-        revision.set_columns({key: nullable(addresses)}, addresses >= 0)
-        feature = StoredFeature(descriptor=recipe, shape=(1, values.shape[1])).extended(segments)
-        recipes[recipe] = StoredRecipe(recipe=definition, features=[[key]], imported=True)
+        earlier = recipes.get(self._name)
+        recipes[self._name], feature = self._target(base, earlier)
+        (key,) = recipes[self._name].fingerprints
+        revision, appending = Revision(self._files, base), key in base.features
+        rows, new = self._find(revision, appending)
+
+        feature = feature.extended(segments := self._segments(key))
+        first, lines = feature.segments[-len(segments)].first, np.flatnonzero(rows >= 0)
+        lines = lines[np.argsort(rows[lines])]
+        columns = {key: pa.array(first + lines)}
+        if appending:
+            columns["version"] = pa.array(revision.new_ids(len(lines)))
+        elif earlier:
+            revision.drop_columns(earlier.fingerprints)
+        revision.set_columns(rows[lines], columns)
         update = {"recipes": list(recipes.values()), "features": base.features | {key: feature}}
         manifest = base.model_copy(update=update)
         if base.source is None:
-            _follow_vectors(revision, manifest.fingerprints(imported=True), key, new)
-        manifest = commit(files, revision.finish(manifest), "import")
+            new = put(new, key, pc.add(new["line"], first))
+            _follow_vectors(revision, manifest.fingerprints(imported=True), key, new, appending)
+        manifest = commit(self._files, finish(self._files, revision.finish(manifest)), "import")
         unmatched = (rows < 0) & (base.source is not None)
         return {
             "snapshot": manifest.snapshot,
             "images": manifest.images,
             "imported": int(np.sum(~unmatched)),
             "unmatched": int(np.sum(unmatched)),
-            "unmatched_examples": paths.filter(unmatched)[:3].to_pylist(),
+            "unmatched_examples": self._paths.filter(unmatched)[:3].to_pylist(),
         }
 
-    return until_committed(work)
-
-
-def _open_vectors(vectors: Place | Array) -> Array:
-    values = np.asarray(load_array(vectors) if isinstance(vectors, str | os.PathLike) else vectors)
-    if values.ndim != 2 or not values.size or values.dtype.kind not in "fiub":
-        raise CbirError(
-            f"Vectors must be numbers of shape images x values, not {values.dtype} {values.shape}."
-        )
-    if values.shape[1] > _MOST_VALUES:
-        raise CbirError(f"A vector may have {_MOST_VALUES:,} values, not {values.shape[1]:,}.")
-    return values
-
-
-def _check_values(block: Array, paths: pa.Array, start: int) -> None:
-    """Refuse the first vector of a block that float32, or its squares, cannot hold."""
-    largest = np.maximum(block.max(axis=1).astype(float), -block.min(axis=1).astype(float))
-    faults = {
-        f"holds NaN, infinity or a value beyond {LARGEST_VALUE:g}": ~(largest <= LARGEST_VALUE),
-        "is too small for float32": (largest > 0) & (largest < _LEAST_VALUE),
-    }
-    for fault, rows in faults.items():
-        for row in start + np.flatnonzero(rows):
+    def _target(
+        self, base: Manifest, earlier: StoredRecipe | None
+    ) -> tuple[StoredRecipe, StoredFeature]:
+        """The recipe and the feature that the vectors go to."""
+        name, width = self._name, self._values.shape[1]
+        if earlier and not earlier.imported:
+            raise CbirError(f"The store computes {name!r} itself. Import under another name.")
+        if not (earlier and self._append):
+            stored = StoredRecipe(recipe=self._recipe, features=[[self._new_key]], imported=True)
+            return stored, StoredFeature(descriptor=name, shape=(1, width))
+        feature, metric = base.features[earlier.fingerprints[0]], earlier.recipe.distance
+        if feature.shape[1] != width or self._metric not in (metric, None):
             raise CbirError(
-                f"The vector of {paths[row].as_py()} (row {row + 1:,}) {fault}. "
-                "Mend or drop that row."
+                f"The vectors of {name} have {feature.shape[1]} values and the metric {metric}, so "
+                f"these, of {width} values and {self._metric or metric}, cannot join them."
             )
+        return earlier, feature
+
+    def _find(self, revision: Revision, appending: bool) -> tuple[Array, pa.Table]:
+        """The row of each path or -1, and the `path` and `line` of each new image.
+
+        Only a store without a source gains images from an import.
+        """
+        paths, source = self._paths, revision.manifest.source
+        columns, numbers = ["path", "content", "reason"], None
+        if appending and source is None:  # Most paths are new, so it pays not to compare all.
+            numbers = revision.rows_at(spellings_of(paths))
+        catalog = revision.read(columns) if numbers is None else revision.take(numbers, columns)
+        rows = match_paths(paths, catalog["path"], source)
+        lines = np.flatnonzero((rows < 0) & (source is None))
+        new = pc.replace_substring(paths.take(lines), "\\", "/").cast(pa.large_string())
+        new = pc.replace_substring_regex(new, r"^(\./)+", "")
+        named = rows.copy()
+        named[lines] = len(catalog) + encode(new)[0]
+        refuse_repeats(paths, named, catalog["path"])
+        rows = np.where(pick(is_image(catalog) | is_damaged(catalog), rows, False), rows, -1)
+        rows = rows if numbers is None else pick(numbers, rows, -1)
+        return rows, pa.table({"path": new, "line": lines}).sort_by("path")
+
+    def _segments(self, key: str) -> list[Segment]:
+        """They are written once, however often the commit is tried."""
+        if key not in self._written:
+            mark(self._files)
+            values = self._values
+            step = max(1, SEGMENT_BYTES // (4 * values.shape[1]))
+            blocks = (values[start : start + step, None] for start in range(0, len(values), step))
+            self._written[key] = [write_segment(self._files, key, block) for block in blocks]
+        return self._written[key]
 
 
-def _read_paths(table: TableLike) -> pa.Array:
-    paths = read_paths(table)
-    if paths.null_count:
-        row = int(np.argmax(flags(paths.is_null())))
-        raise CbirError(f"Row {row + 1:,} of the table has no path. Each vector needs one.")
-    return paths
-
-
-def _find(revision: Revision, paths: pa.Array) -> tuple[int, Array, pa.Table]:
-    """The number of rows, the row of each path or -1, and the `path` and `line` of new images.
-
-    Only a store without a source gains images from an import.
-    """
-    catalog, source = revision.read(["path", "content", "reason"]), revision.manifest.source
-    rows = match_paths(paths, catalog["path"], source)
-    lines = np.flatnonzero((rows < 0) & (source is None))
-    new = pc.replace_substring(paths.take(lines), "\\", "/").cast(pa.large_string())
-    new = pc.replace_substring_regex(new, r"^(\./)+", "")
-    named = rows.copy()
-    named[lines] = len(catalog) + encode(new)[0]
-    refuse_repeats(paths, named, catalog["path"])
-    rows = np.where(pick(is_image(catalog) | is_damaged(catalog), rows, False), rows, -1)
-    return len(catalog), rows, pa.table({"path": new, "line": lines}).sort_by("path")
-
-
-def _follow_vectors(revision: Revision, imported: list[str], key: str, new: pa.Table) -> None:
+def _follow_vectors(
+    revision: Revision, imported: list[str], key: str, new: pa.Table, appending: bool
+) -> None:
     """A store without a source has the images that have vectors. Others depart, and may return."""
-    table = revision.read(imported)
-    old = revision.take(np.flatnonzero(np.all([gaps(table, [name]) for name in imported], axis=0)))
-    seen = conform(new.rename_columns({"line": key}), revision.schema)
-    succession = Succession(revision, old, seen, imported)
-    succession.rows = put(succession.rows, key, seen[key])
+    leaving = np.empty(0, int)
+    if not appending:
+        table = revision.read(imported)
+        leaving = np.flatnonzero(np.all([gaps(table, [name]) for name in imported], axis=0))
+    seen = conform(new, revision.schema)
+    succession = Succession(revision, revision.take(leaving), seen, imported)
+    succession.replace_vectors(key, seen[key])
     succession.apply()
-
-
-def _write(files: Files, key: str, values: Array, step: int) -> list[Segment]:
-    mark(files)
-    return [
-        write_segment(files, key, values[s : s + step, None]) for s in range(0, len(values), step)
-    ]

@@ -1,6 +1,7 @@
 """The stages of an index run: list, plan, compute, commit."""
 
 import shlex
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -19,33 +20,47 @@ from ..sources.kinds import open_source
 from ..sources.source import Listing, Source
 from ..store.catalog import CATALOG, HISTORY, USER, Catalog
 from ..store.commits import check_ours, commit, latest_manifest, mark, until_committed
-from ..store.manifest import Manifest, StoredFeature
+from ..store.manifest import Finish, Manifest, StoredFeature
 from ..store.reading import Reader
 from ..store.receipts import Receipt, read_receipts, work_files
 from ..store.revising import Revision
 from .adopting import fitting, pooled, without_unused
+from .blaming import choose_witnesses
 from .computing import Computed, compute
 from .options import IndexOptions, intended
 from .partition import Task, origin_of
 from .planning import Plan
+from .reading import answered
 from .succession import Succession
 from .summaries import Summary, preview, summarize, tell_of_trouble
 from .surveying import Demands, survey
 
 
-def run_index(source: Place, store: Place, options: IndexOptions, cluster: Cluster) -> Summary:
+def run_index(
+    source: Place,
+    store: Place,
+    options: IndexOptions,
+    cluster: Cluster,
+    finish: Finish | None = None,
+) -> Summary:
+    """Without `finish`, the store's readers build their own views."""
     forget_connections()
     cache_limit()  # A mistyped size is refused before the listing, which may be long.
-    job = _Job(open_source(source), store, options, cluster)
+    job = _Job(open_source(source), store, options, cluster, finish)
     return until_committed(job.run)
 
 
 class _Job:
     def __init__(
-        self, source: Source, store: Place, options: IndexOptions, cluster: Cluster
+        self,
+        source: Source,
+        store: Place,
+        options: IndexOptions,
+        cluster: Cluster,
+        finish: Finish | None,
     ) -> None:
         self.source, self.files = source, open_files(store)
-        self.options, self.cluster = options, cluster
+        self.options, self.cluster, self.finish = options, cluster, finish
         self.monitor: Monitor = cluster.monitor
         self.decoded = 0
 
@@ -54,7 +69,9 @@ class _Job:
         self.listing: Listing = stage("list", self._list)
         plan, pending = stage("plan", self._plan)
         self.unlisted = len(self.listing.unlisted)
+        self.witnesses = choose_witnesses(max(self.listing.runs, key=len)) if len(pending) else []
         del self.listing  # The plan holds what matters of it.
+        pa.default_memory_pool().release_unused()
         if options.dry_run:
             return preview(self.base, self.features, plan, pending)
         computed = Computed()
@@ -66,11 +83,13 @@ class _Job:
     def _list(self) -> Listing:
         # The manifest comes first: a listing older than it could undo another writer's work.
         self.base = latest_manifest(self.files)
-        self._check_places()
+        patience = self.options.image_timeout
+        answered(self.source, self._check_places, patience)
         self.wanted, self.features = intended(self.base, self.options)
         if (had := _patterns(self.base)) and had != (has := _patterns(self.wanted)):
             self.monitor.note(f"The store's patterns change from {had} to {has or 'none'}.")
-        return self.source.list(self.wanted.include, self.wanted.exclude)
+        listing = partial(self.source.list, self.wanted.include, self.wanted.exclude)
+        return answered(self.source, listing, patience)
 
     def _check_places(self) -> None:
         if not self.base.snapshot:
@@ -92,11 +111,10 @@ class _Job:
         listing = self.listing
         for folder, reason in list(listing.unlisted.items())[:10]:
             self.monitor.note(f"Cannot list {folder} ({reason}). Nothing under it is removed.")
-        if not len(listing.files) and not (self.options.allow_removals and self.base.snapshot):
+        if not len(listing) and not (self.options.allow_removals and self.base.snapshot):
             remedy = " To empty the store, add --allow-removals." if self.base.images else ""
             where = f"{self.source}{_patterns(self.wanted, ' with ')}"
             raise CbirError(f"Found no images in {where}, so nothing was changed.{remedy}")
-        pa.default_memory_pool().release_unused()  # Sorting the listing took twice its size.
         self.stored = dict(self.base.features)
         self.adopted = read_receipts(self.files, work_files(self.files, ".parquet"))
         usable = fitting(self.adopted, self.base.features)
@@ -126,7 +144,14 @@ class _Job:
 
     def _compute(self, plan: Plan, pending: Array, computed: Computed) -> None:
         features, options = list(self.features.values()), self.options
-        task = Task(self.source, self.files, features, *plan.known(pending), options.image_timeout)
+        task = Task(
+            self.source,
+            self.files,
+            features,
+            *plan.known(pending),
+            options.image_timeout,
+            witnesses=self.witnesses,
+        )
         compute(task, plan.survey.files, pending, self.cluster, options.partition_size, computed)
 
     def _commit(self, plan: Plan, attempted: int, receipts: list[Receipt]) -> Summary:
@@ -173,6 +198,8 @@ class _Job:
         if revision.changed:
             features = without_unused(stored, self.base.features, succession.rows)
             manifest = revision.finish(manifest.model_copy(update={"features": features}))
+        if self.finish:
+            manifest = self.finish(self.files, manifest)
         # As JSON, since a recipe's tuples come back from a manifest as lists.
         if manifest.model_dump_json() == self.base.model_dump_json():
             return self.base

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..files.columns import conform, flags, index_in, integers, nullable, pick, positions, put
+from ..files.columns import conform, flags, gaps, index_in, integers, nullable, pick, positions, put
 from ..files.paths import join
 from ..kernels.arrays import Array
 from ..store.catalog import CATALOG, is_image
-from .surveying import Demands, Survey, gaps, same_stamp
+from .surveying import Demands, Survey, same_stamp
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..files.columns import alike, conform, flags, integers, nullable, pick, put
+from ..files.columns import alike, conform, flags, gaps, integers, nullable, pick, put
 from ..files.paths import join
 from ..kernels.arrays import Array
 from ..store.catalog import is_image, user_columns
@@ -14,7 +14,6 @@ from ..store.revising import Revision
 from .changes import Changes
 from .pairing import pair
 from .planning import fill_by_content
-from .surveying import gaps
 
 
 class Succession:
@@ -48,11 +47,17 @@ class Succession:
         """Record that the alarm has been raised for each file that cannot be read."""
         self.rows = put(self.rows, "reported", pa.array(self.failed, mask=~self.failed))
 
+    def replace_vectors(self, key: str, addresses: pa.ChunkedArray) -> None:
+        """Give every row a new imported vector. One that returns then needs a new version too."""
+        versions, back = integers(self.rows["version"]), self._origin >= 0
+        versions[back] = self._revision.new_ids(int(back.sum()))
+        self.rows = put(put(self.rows, key, addresses), "version", pa.array(versions))
+
     def apply(self) -> None:
         old, rows, known = self._old, self.rows, self._known
         before = join(rows["path"], old["path"])
         # Annotations only follow their ids, and may hold NaN, which equals nothing.
-        own = [name for name in old.column_names if name not in user_columns(old.column_names)]
+        own = set(old.column_names) - {"tie", *user_columns(old.column_names)}
         same, replaced = alike(rows, old, before, own), np.ones(len(old), bool)
         replaced[before[same]] = False
         self._revision.replace(old.filter(replaced), rows.filter(~same) if same.any() else rows)
@@ -66,7 +71,7 @@ class Succession:
         self._revision.forget(self._candidates[(taken | revived)[len(old) :]])
 
         attached = [*self._imported, *user_columns(old.column_names)]
-        kept = old.select(["path", "size", "modified", "content", "id", *attached])
+        kept = old.select(["path", "size", "modified", "content", "id", "version", *attached])
         worth = is_image(old) | _has_any(old, ["content", *attached])
         self._revision.depart(kept.filter(worth & ~taken[: len(old)]))
         overwritten = old.take(self._in_old()[self.changes.are("changed")])
@@ -90,15 +95,18 @@ class Succession:
             rows = put(rows, name, inherited(name))
         if not is_image(seen).all():
             rows = put(rows, "content", pc.coalesce(seen["content"], inherited("content")))
+        # A row that came from an import has no content until its file is first read.
+        edited = flags(pc.not_equal(rows["content"], inherited("content")))
+        versions = np.where(origin < 0, ids, integers(inherited("version")))
+        versions[edited] = self._revision.new_ids(int(edited.sum()))
+        rows = put(rows, "version", pa.array(versions))
         if self._imported:
-            # A row that came from an import has no content until its file is first read.
-            same = ~flags(pc.not_equal(rows["content"], inherited("content")))
             names = ["content", *self._imported]
             lenders = pa.concat_tables(table.select(names) for table in (known, donors))
             lent = fill_by_content(rows.select(names), lenders, self._imported)
             for name in self._imported:
                 rows = put(
-                    rows, name, pc.if_else((origin >= 0) & same, inherited(name), lent[name])
+                    rows, name, pc.if_else((origin >= 0) & ~edited, inherited(name), lent[name])
                 )
         if self.stale.any():
             numbers = np.where(self.stale, len(rows) + origin, np.arange(len(rows)))

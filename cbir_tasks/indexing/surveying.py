@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..files.columns import alike, conform, flags, pick
+from ..files.columns import alike, conform, flags, gaps, pick
 from ..files.paths import join, under
 from ..kernels.arrays import Array
 from ..sources.source import Listing
@@ -52,8 +52,9 @@ class Survey:
 def survey(catalog: Catalog, listing: Listing, demands: Demands, schema: pa.Schema) -> Survey:
     """Its rows have the columns of `schema`."""
     found, old, sizes, unchanged, skipped = [], [], [], 0, 0
-    for span, rows in zip(catalog.ranges(listing.files["path"]), catalog.stretches(), strict=True):
-        files, rows = listing.files[span], conform(rows, schema)
+    ranges = [catalog.ranges(run["path"]) for run in listing.runs]
+    for number, rows in enumerate(catalog.stretches()):
+        files, rows = listing.between([spans[number] for spans in ranges]), conform(rows, schema)
         before = join(files["path"], rows["path"])
         known = demands.trusts(files, rows, before) & ~pick(demands.lacking(rows), before, False)
         # A damaged file's picture may turn up whole elsewhere, so its row is never settled.
@@ -68,8 +69,8 @@ def survey(catalog: Catalog, listing: Listing, demands: Demands, schema: pa.Sche
         images = int(is_image(rows)[before[settled]].sum())
         unchanged, skipped = unchanged + images, skipped + int(settled.sum()) - images
     donors = _donors(catalog, pc.unique(pa.concat_tables(sizes)["size"]), schema)
-    tables = pa.concat_tables(found), pa.concat_tables(old), donors
-    return Survey(*tables, len(listing.files), unchanged, skipped)
+    tables = pa.concat_tables(found).combine_chunks(), pa.concat_tables(old), donors
+    return Survey(*tables, len(listing), unchanged, skipped)
 
 
 def same_stamp(files: pa.Table, table: pa.Table, rows: Array) -> Array:
@@ -77,15 +78,6 @@ def same_stamp(files: pa.Table, table: pa.Table, rows: Array) -> Array:
     # A file that could not be examined has no stamp to go by.
     stamped = flags(pc.or_(files["size"].is_valid(), files["etag"].is_valid()))
     return np.asarray(stamped & alike(files, table, rows, ("size", "modified", "etag")))
-
-
-def gaps(table: pa.Table, names: Sequence[str]) -> Array:
-    """Which rows lack a value in any of these columns."""
-    lacking = np.zeros(len(table), bool)
-    for name in names:
-        if table[name].null_count:
-            lacking |= flags(table[name].is_null())
-    return lacking
 
 
 def _donors(catalog: Catalog, sizes: pa.Array, schema: pa.Schema) -> pa.Table:

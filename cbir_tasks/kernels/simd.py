@@ -210,11 +210,19 @@ def _trailing_zeros(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), emit
 
 
+def _floats_at(_: Any, address: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], _F32.as_pointer())
+
+    return types.CPointer(types.float32)(types.int64), emit
+
+
 Intrinsic = Callable[..., Any]
 difference_block: Intrinsic = _float_block(LANES, differences=True)
 difference_pair: Intrinsic = _float_block(1, differences=True)
 product_block: Intrinsic = _float_block(LANES, differences=False)
 code_block: Intrinsic = _code_block(CODE_ROWS)
 code_row: Intrinsic = _code_block(1)
+floats_at: Intrinsic = intrinsic(_floats_at)
 trailing_zeros: Intrinsic = intrinsic(_trailing_zeros)
 layer_block: Intrinsic = intrinsic(_layer_block)

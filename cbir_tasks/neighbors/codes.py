@@ -4,16 +4,22 @@ Each row's coding error is known, so by the triangle inequality a code can prove
 too far. Only the rows that it cannot rule out are compared in full.
 """
 
-from collections.abc import Iterable
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numba import carray
 
-from ..files.cache import save_array
 from ..kernels.arrays import Array, frozen
 from ..kernels.compiling import kernel, summing_kernel
-from ..kernels.simd import CODE_ROWS, LANES, code_block, code_row, difference_pair, trailing_zeros
+from ..kernels.simd import (
+    CODE_ROWS,
+    LANES,
+    code_block,
+    code_row,
+    difference_pair,
+    floats_at,
+    trailing_zeros,
+)
 from .blanks import Blanks, corrected, find_blanks, mark_blanks
 from .keys import push
 
@@ -21,37 +27,38 @@ from .keys import push
 _SLACK = 1e-5
 # The scan compares squares, and those of lengths below this lose digits in float32.
 _LEAST_REACH = 1e-16
-_CHUNK_BYTES = 2**17
 
 
-class Codes(NamedTuple):
+MOST_CODED_VALUES = 16384
+_BLOCK_ROWS = 256 * LANES
+
+
+class Gallery(NamedTuple):
+    """An index as the scan sees it. A slot is a line of a part, counted through all parts."""
+
+    parts: Array
+    """For each part, the addresses of its codes and of its rows, and its first slot."""
+    numbers: Array
+    """The row in each slot, or -1."""
+    ties: Array
     center: Array
-    panels: Array
-    """`panels x pairs of dimensions x LANES x 2`, in int8."""
-    row_terms: Array
-    """`panels x 3 x LANES`: each coded row's squared length, step and error."""
-
-    @classmethod
-    def of(cls, rows: Array, center: Array) -> "Codes":
-        panels, terms = _quantize(frozen(rows), frozen(center), 127, LANES)
-        return cls(frozen(center), frozen(panels, np.int8), frozen(terms.transpose(0, 2, 1)))
-
-    @classmethod
-    def open(cls, folder: Path) -> "Codes":
-        center = frozen(np.load(folder / "center.npy"))
-        row_terms = frozen(np.memmap(folder / "row_terms", np.float32, "r")).reshape(-1, 3, LANES)
-        panels = frozen(np.memmap(folder / "panels", np.int8, "r"), np.int8)
-        return cls(center, panels.reshape(len(row_terms), -1, LANES, 2), row_terms)
+    root: bool
+    blanks: Blanks
 
 
-def write_codes(blocks: Iterable[Array], center: Array, folder: Path) -> None:
-    """Code blocks of rows, all but the last a multiple of LANES long."""
-    save_array(folder / "center.npy", center)
-    with (folder / "panels").open("wb") as panels, (folder / "row_terms").open("wb") as row_terms:
-        for block in blocks:
-            codes = Codes.of(block, center)
-            panels.write(codes.panels.data)
-            row_terms.write(codes.row_terms.data)
+def encode_rows(rows: Array, center: Array) -> Array:
+    """Bytes with a line for each panel of LANES rows.
+
+    A line is `pairs of dimensions x LANES x 2` in int8, and then `3 x LANES` in float32: each coded
+    row's squared length, step and error.
+    """
+    lines = []
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        block = frozen(rows[start : start + _BLOCK_ROWS])
+        panels, terms = _quantize(block, frozen(center), 127, LANES)
+        pieces = panels.astype(np.int8), np.ascontiguousarray(terms.transpose(0, 2, 1))
+        lines.append(np.hstack([each.reshape(len(panels), -1).view(np.uint8) for each in pieces]))
+    return np.concatenate(lines)
 
 
 @summing_kernel
@@ -81,66 +88,75 @@ def _quantize(rows: Array, center: Array, top: int, lanes: int) -> tuple[Array, 
 
 @kernel
 def scan(
-    codes: Codes,
-    first: int,
-    last: int,
-    matrix: Array,
-    ties: Array,
+    gallery: Gallery,
+    visits: Array,
+    members: Array,
     allowed: Array,
     queries: Array,
     own: Array,
-    root: bool,
-    blanks: Blanks,
     heaps: Array,
 ) -> None:
-    """Offer the allowed rows of panels first:last to each query's heap, but for its own row."""
-    width, pairs = matrix.shape[1], codes.panels.shape[1]
+    """Offer allowed rows to queries' heaps, but not a query's own row.
+
+    A visit is a part, the start and stop of its lines, and those of its queries in `members`.
+    """
+    width, blanks = queries.shape[1], gallery.blanks
+    pairs = (width + 1) // 2
     top = min(32000, 2**31 // (128 * (width + 1)))  # So that no sum overflows.
-    coded, terms = _quantize(queries, codes.center, top, CODE_ROWS)
-    flat = terms.reshape(-1, 3)
-    errors, stretch = flat[:, 2] + _LEAST_REACH, 1 + _SLACK + width * 1e-7
+    singly, terms = _quantize(queries, gallery.center, top, 1)
+    coded, terms = singly.reshape(len(queries), 2 * pairs).view(np.int32), terms.reshape(-1, 3)
+    errors, stretch = terms[:, 2] + _LEAST_REACH, 1 + _SLACK + width * 1e-7
+    group, group_terms = (
+        np.zeros((pairs, CODE_ROWS), np.int32),
+        np.zeros((CODE_ROWS, 3), np.float32),
+    )
+    ours, our_terms = np.int64(group.ctypes.data), np.int64(group_terms.ctypes.data)
     exact = np.empty(1, np.float32)
-    exact_bits = exact.view(np.int32)
+    exact_bits, out = exact.view(np.int32), np.int64(exact.ctypes.data)
     marks = find_blanks(queries, blanks.bounds)
     row_marks = np.empty(len(blanks.penalties), np.bool_)
 
-    def set_reach(q: int) -> None:
+    def set_reach(place: int, q: int) -> None:
         exact_bits[0] = heaps[q, 0] >> 32
-        flat[q, 2] = (exact[0] if root else np.sqrt(exact[0])) * stretch + errors[q]
+        group_terms[place, 2] = (
+            exact[0] if gallery.root else np.sqrt(exact[0])
+        ) * stretch + errors[q]
 
-    for q in range(len(queries)):
-        flat[q, 1] *= -2
-        set_reach(q)
-    # Every query sees a chunk of codes while it is in the processor's cache.
-    chunk = max(1, _CHUNK_BYTES // (2 * LANES * pairs))
-    for start in range(first, last, chunk):
-        for group in range(len(coded)):
-            members = min(CODE_ROWS, len(queries) - group * CODE_ROWS)
-            ours = np.int64(coded.ctypes.data) + group * pairs * CODE_ROWS * 4
-            our_terms = np.int64(terms.ctypes.data) + group * CODE_ROWS * 12
-            for panel in range(start, min(start + chunk, last)):
-                theirs = np.int64(codes.panels.ctypes.data) + panel * pairs * LANES * 2
-                row_terms = np.int64(codes.row_terms.ctypes.data) + panel * LANES * 12
-                if members == 1:
-                    near = code_row(ours, our_terms, theirs, row_terms, pairs)
+    def compare(place: int, q: int, row: int, address: int) -> None:
+        query = np.int64(queries.ctypes.data) + 4 * width * q
+        difference_pair((query,), address, 0, width, (out,), gallery.root, False)
+        if len(row_marks):  # This only adds, so the codes still bound it.
+            mark_blanks(carray(floats_at(address), width), blanks.bounds, row_marks)
+            exact[0] = corrected(exact[0], marks[q], row_marks, blanks)
+        if exact_bits[0] <= heaps[q, 0] >> 32:
+            key = np.int64(exact_bits[0]) << 32 | gallery.ties[row]
+            if key < heaps[q, 0]:
+                push(heaps[q], key)
+                set_reach(place, q)
+
+    for part, first, last, start, stop in visits:
+        codes, rows, first_slot = gallery.parts[part]
+        for lead in range(start, stop, CODE_ROWS):
+            count = min(CODE_ROWS, stop - lead)
+            for place in range(count):
+                q = members[lead + place]
+                for pair in range(pairs):
+                    group[pair, place] = coded[q, pair]
+                group_terms[place, 0], group_terms[place, 1] = terms[q, 0], -2 * terms[q, 1]
+                set_reach(place, q)
+            for panel in range(first // LANES, (last + LANES - 1) // LANES):
+                theirs = codes + panel * LANES * (2 * pairs + 12)
+                if count == 1:
+                    near = code_row(ours, our_terms, theirs, theirs + 2 * LANES * pairs, pairs)
                 else:
-                    near = code_block(ours, our_terms, theirs, row_terms, pairs)
+                    near = code_block(ours, our_terms, theirs, theirs + 2 * LANES * pairs, pairs)
                 while near:
                     bit = trailing_zeros(near)
                     near &= near - 1
-                    q, row = group * CODE_ROWS + bit // LANES, panel * LANES + bit % LANES
-                    if q < len(queries) and row < len(matrix) and allowed[row] and row != own[q]:
-                        a = np.int64(queries.ctypes.data) + 4 * width * q
-                        b = np.int64(matrix.ctypes.data) + 4 * width * row
-                        difference_pair(
-                            (a,), b, 0, width, (np.int64(exact.ctypes.data),), root, False
-                        )
-                        if len(row_marks):  # This only adds, so the codes still bound it.
-                            mark_blanks(matrix[row], blanks.bounds, row_marks)
-                            exact[0] = corrected(exact[0], marks[q], row_marks, blanks)
-                        key = np.int64(exact_bits[0]) << 32 | ties[row]
-                        if key < heaps[q, 0]:
-                            push(heaps[q], key)
-                            set_reach(q)
-    # Numba frees an array after its last mention, and only its address was in use above.
-    coded[:] = 0
+                    place, line = bit // LANES, panel * LANES + bit % LANES
+                    if place < count and first <= line < last:
+                        q, row = members[lead + place], gallery.numbers[first_slot + line]
+                        if row >= 0 and allowed[row] and row != own[q]:
+                            compare(place, q, row, rows + 4 * width * line)
+    # Numba frees an array after its last mention, and only their addresses were in use above.
+    group[0], group_terms[0] = 0, 0

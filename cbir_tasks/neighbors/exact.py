@@ -1,71 +1,70 @@
 """Exact search: sweep the gallery past a block of queries, and keep the nearest."""
 
-import mmap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
+from typing import Self
 
 import numpy as np
 
-from ..files.cache import open_cached
+from ..files.columns import pick
 from ..kernels.arrays import Array, frozen
 from ..kernels.panels import ROOTS
 from ..kernels.simd import LANES
-from ..runtime.threads import cores, threads
-from .codes import Codes, scan, write_codes
+from ..runtime.threads import cores, prefetch, threads
+from .codes import MOST_CODED_VALUES, Gallery, scan
 from .distance import Distance
-from .index import NeighborIndex, Neighbors, row_blocks
+from .index import NeighborIndex, Neighbors
 from .keys import empty_heaps, offer, read_keys
+from .parts import Part
 
 _BLOCK_VALUES = 2**21
+_CHUNK_VALUES = 2**17
 _PARALLEL_VALUES = 2**23
-_MOST_CODED_VALUES = 16384
-_RESIDENT_BYTES = 512 * 1024**2
 _FAR = np.float32(np.nan).view(np.int32) | 1  # Beyond every distance and every limit.
 
 
-class ExactIndex(NeighborIndex):
-    """Float32 rows in memory or in a mapped file.
+def has_codes(distance: Distance) -> bool:
+    """Whether 8-bit codes can bound this distance."""
+    return distance.norm is not None and distance.width <= MOST_CODED_VALUES
 
-    `ties` is each row's place among equally distant ones, and `by_tie` the inverse of that. Long
-    searches scan 8-bit codes, which are kept in the cache if there is a `cache_key`.
+
+class ExactIndex(NeighborIndex):
+    """Numbered rows that lie in parts. A slot is a line of a part, counted through all parts.
+
+    `slots` has each row's slot, or -1, and `center` is what the codes are offsets from. `ties` is
+    each row's place among equally distant ones, and `by_tie` the inverse of that.
     """
 
     def __init__(
         self,
         distance: Distance,
-        values: Array | mmap.mmap,
-        covered: Array,
+        parts: Sequence[Part],
+        center: Array,
+        slots: Array,
         ties: Array,
         by_tie: Array,
-        cache_key: str | None = None,
     ) -> None:
-        self.distance, self._values, self._cache_key = distance, values, cache_key
-        self.matrix = frozen(np.frombuffer(values, np.float32)).reshape(-1, distance.width)
-        self.covered = frozen(covered, np.bool_)
+        self.distance, self.parts, self.center, self.slots = distance, parts, frozen(center), slots
         self.ties, self.by_tie = frozen(ties, np.int32), frozen(by_tie, np.int32)
+        self.firsts = np.cumsum([0, *(part.count for part in parts)])
+        self.covered = frozen(slots >= 0, np.bool_)
+        self.size = int(np.count_nonzero(self.covered))
+        numbers = np.full(self.firsts[-1] + 1, -1, np.int32)
+        numbers[slots] = np.arange(len(slots), dtype=np.int32)
+        self.numbers = frozen(numbers[:-1], np.int32)
+        """The row in each slot. It is -1 for an image that has since been changed or removed."""
 
-    @cached_property
-    def codes(self) -> Codes:
-        def center() -> Array:
-            return np.asarray(self.matrix[self.by_tie[:1024]].mean(axis=0))
+    @classmethod
+    def of(cls, distance: Distance, matrix: Array) -> Self:
+        """An index of rows in memory, with ties in their order."""
+        numbers, center = np.arange(len(matrix)), matrix[:: len(matrix) // 1024 + 1].mean(axis=0)
+        return cls(distance, [Part(matrix, center)], center, numbers, numbers, numbers)
 
-        def write(folder: Path) -> None:
-            blocks = row_blocks(np.arange(len(self.ties)), self.distance.width)
-            write_codes(map(self.take, blocks), center(), folder)
-
-        if self._cache_key is None:
-            return Codes.of(self.matrix, center())
-        return open_cached(f"codes-{self._cache_key}", write, Codes.open)
+    def recall_at(self, k: int) -> float:
+        return 1.0
 
     def take(self, rows: Array) -> Array:
-        """Blocks of a large file do not stay in this process's memory."""
-        large = self.matrix.nbytes > _RESIDENT_BYTES and hasattr(mmap, "MADV_DONTNEED")
-        if large and isinstance(self._values, mmap.mmap) and len(rows) >= 64:
-            self._values.madvise(mmap.MADV_DONTNEED)
-        if len(rows) and (np.diff(rows) == 1).all():
-            return self.matrix[rows[0] : rows[-1] + 1]
-        return np.asarray(self.matrix[rows])
+        return self._at(np.maximum(self.slots[rows], 0))
 
     def nearest(
         self,
@@ -74,56 +73,37 @@ class ExactIndex(NeighborIndex):
         allowed: Array,
         own: Array,
         *,
-        limit: float = np.inf,
+        limit: float | Array = np.inf,
         parallel: bool = False,
     ) -> Neighbors:
-        count, width = int(np.count_nonzero(allowed)), self.distance.width
-        k = min(k, max(count, 64))
-        queries, allowed, own = frozen(queries), frozen(allowed, np.bool_), frozen(own, np.int64)
-        codes = self.codes if self._codes_pay(len(queries), k, count) else None
-        pieces = cores() if parallel and count * width * len(queries) > _PARALLEL_VALUES else 1
-
-        def search(which: slice, piece: int, pieces: int) -> Array:
-            """The heaps of some of the queries, from one of several pieces of the gallery."""
-            heaps = empty_heaps(len(queries[which]), k, limit)
-            if codes is not None:
-                first, last = (len(codes.panels) * n // pieces for n in (piece, piece + 1))
-                rows, asked = (self.matrix, self.ties, allowed), (queries[which], own[which])
-                how = self.distance.norm == ROOTS, self.distance.blanks
-                scan(codes, first, last, *rows, *asked, *how, heaps)
-            else:
-                gallery = np.array_split(np.flatnonzero(allowed), pieces)[piece]
-                for lines, bits, ties in self.sweep(queries[which], gallery, own[which]):
-                    offer(bits, ties, heaps[lines])
-            return heaps
-
-        if pieces == 1:
-            heaps = search(slice(None), 0, 1)
-        elif len(queries) >= 32 * pieces:
-            step = min(1024, -(-len(queries) // pieces))
-            shares = [slice(start, start + step) for start in range(0, len(queries), step)]
-            heaps = np.vstack(list(threads().map(lambda share: search(share, 0, 1), shares)))
-        else:
-            heaps = np.hstack(
-                list(threads().map(lambda n: search(slice(None), n, pieces), range(pieces)))
-            )
-        return read_keys(np.sort(heaps, axis=1)[:, :k], self.by_tie)
+        count = self.size if allowed is self.covered else int(np.count_nonzero(allowed))
+        heaps = empty_heaps(len(queries), min(k, max(count, 64)), limit)
+        if count and len(queries):
+            asked = frozen(queries), frozen(allowed, np.bool_), frozen(own, np.int64)
+            heaps = self._search(*asked, count, heaps, parallel)
+        heaps.sort(axis=1)
+        return read_keys(heaps[:, : min(k, max(count, 64))], self.by_tie)
 
     def sweep(
         self, queries: Array, gallery: Array, own: Array
     ) -> Iterator[tuple[slice, Array, Array]]:
         """Tables of distances as int32 bits, each with its queries and its columns' ties.
 
-        `gallery` is ascending rows. A query's `own` row, unless that is -1, is put out of reach.
+        The `gallery` rows come in no set order. A query's `own` row, unless that is -1, is put out
+        of reach.
         """
-        distance = self.distance
+        distance, slots, own = (
+            self.distance,
+            np.sort(self.slots[gallery]),
+            pick(self.slots, own, -1),
+        )
         most = min(16384 // distance.tiles, _BLOCK_VALUES // distance.width)
         step = max(LANES, most // LANES * LANES)
-        strip, places = max(5, 80 // distance.tiles), np.searchsorted(gallery, own)
-        present = gallery[np.minimum(places, len(gallery) - 1)] == own if len(gallery) else own < -1
-        for start in range(0, len(gallery), step):
-            rows = gallery[start : start + step]
-            block, ties = self.take(rows), self.ties[rows]
+        strip, places = max(5, 80 // distance.tiles), np.searchsorted(slots, own)
+        present = slots[np.minimum(places, len(slots) - 1)] == own if len(slots) else own < -1
+        for start in range(0, len(slots), step):
+            taken = slots[start : start + step]
+            block, ties = self._at(taken), self.ties[self.numbers[taken]]
             inside = present & (places >= start) & (places < start + step)
             prepared = distance.prepare(block) if len(queries) > LANES else None
             for first in range(0, len(queries), strip if prepared is not None else LANES):
@@ -137,8 +117,73 @@ class ExactIndex(NeighborIndex):
                 bits[selves, places[which][selves] - start] = _FAR
                 yield which, bits, ties
 
+    def _search(
+        self, queries: Array, allowed: Array, own: Array, count: int, heaps: Array, parallel: bool
+    ) -> Array:
+        """The heaps, filled. A query's keys may stand in several heaps side by side."""
+        work = count * self.distance.width * len(queries)
+        pieces = cores() if parallel and work > _PARALLEL_VALUES else 1
+        coded = self._gallery if self._codes_pay(len(queries), heaps.shape[1], count) else None
+
+        def search(which: slice, piece: int = 0, pieces: int = 1) -> Array:
+            """The heaps of some of the queries, from one of several pieces of the gallery."""
+            ours, asking = heaps[which].copy(), frozen(queries[which])
+            if coded is not None:
+                chunks = np.array_split(self._chunks, pieces)[piece]
+                visits = np.hstack([chunks, np.full((len(chunks), 2), [0, len(ours)])])
+                scan(coded, visits, np.arange(len(ours)), allowed, asking, own[which], ours)
+            else:
+                gallery = np.array_split(np.flatnonzero(allowed), pieces)[piece]
+                for lines, bits, ties in self.sweep(asking, gallery, own[which]):
+                    offer(bits, ties, ours[lines])
+            return np.asarray(ours)
+
+        if pieces > 1 and len(queries) < 32 * pieces:
+            found = threads().map(lambda n: search(slice(None), n, pieces), range(pieces))
+            return np.hstack(list(found))
+        return by_shares(search, len(queries), pieces)
+
+    def _at(self, slots: Array) -> Array:
+        numbers = np.searchsorted(self.firsts, slots, "right") - 1
+        if len(slots) and numbers.min() == numbers.max():
+            number = int(numbers[0])
+            return self.parts[number].take(slots - self.firsts[number])
+        rows = np.empty((len(slots), self.distance.width), np.float32)
+        for number in np.unique(numbers):
+            ours = numbers == number
+            rows[ours] = self.parts[number].take(slots[ours] - self.firsts[number])
+        return rows
+
+    @cached_property
+    def _gallery(self) -> Gallery:
+        def addresses(part: Part) -> tuple[int, int]:
+            return part.codes.ctypes.data, part.matrix.ctypes.data
+
+        found = list(prefetch(addresses, self.parts, 4, lambda part: 0))
+        parts = frozen(np.column_stack([found, self.firsts[:-1]]), np.int64)
+        root, blanks = self.distance.norm == ROOTS, self.distance.blanks
+        return Gallery(parts, self.numbers, self.ties, self.center, root, blanks)
+
+    @cached_property
+    def _chunks(self) -> Array:
+        """Stretches of parts whose codes stay in the processor's cache while queries pass."""
+        step, chunks = max(1, _CHUNK_VALUES // self.distance.width // LANES) * LANES, []
+        for number, part in enumerate(self.parts):
+            starts = np.arange(0, part.count, step)
+            stops = np.minimum(starts + step, part.count)
+            chunks.append(np.column_stack([np.full(len(starts), number), starts, stops]))
+        return np.concatenate(chunks)
+
     def _codes_pay(self, queries: int, k: int, allowed: int) -> bool:
         """They do when they rule out nearly all rows, and the scan is long enough to matter."""
-        few_wanted = k * (100 if queries > 4 else 20) < allowed and 16 * allowed > len(self.ties)
-        narrow = self.distance.width <= _MOST_CODED_VALUES
-        return self.distance.norm is not None and few_wanted and narrow and allowed > 4096
+        few_wanted = k * (100 if queries > 4 else 20) < allowed and 16 * allowed > self.size
+        return has_codes(self.distance) and few_wanted and (allowed > 4096 or queries > 4096)
+
+
+def by_shares(search: Callable[[slice], Array], queries: int, pieces: int) -> Array:
+    """The heaps that `search` gives for shares of the queries, on threads if in several pieces."""
+    step = min(1024, -(-queries // pieces))
+    shares = [slice(start, start + step) for start in range(0, queries, step)]
+    if len(shares) == 1:
+        return search(shares[0])
+    return np.vstack(list((threads().map if pieces > 1 else map)(search, shares)))

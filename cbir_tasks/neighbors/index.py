@@ -28,6 +28,9 @@ class NeighborIndex(Protocol):
     covered: Array
     """Which rows have values. The others mean nothing."""
 
+    def recall_at(self, k: int) -> float:
+        """The share of a query's k nearest that it was measured to find."""
+
     def take(self, rows: Array) -> Array:
         """These rows, in the form in which they serve as queries."""
 
@@ -38,13 +41,14 @@ class NeighborIndex(Protocol):
         allowed: Array,
         own: Array,
         *,
-        limit: float = np.inf,
+        limit: float | Array = np.inf,
         parallel: bool = False,
     ) -> Neighbors:
         """Each query's k nearest rows within `limit`, of those that the mask `allowed` admits.
 
-        A query's `own` row, unless that is -1, is left out. Beyond 64, there are no more places
-        than allowed rows. With `parallel` the search uses all cores.
+        A limit may be float32 with one for each query. A query's `own` row, unless that is -1,
+        is left out. Beyond 64, there are no more places than allowed rows. With
+        `parallel` the search uses all cores.
         """
 
 

@@ -24,9 +24,20 @@ def as_float32(limit: float) -> np.float32:
     return np.float32(abs(limit) if limit < 1e38 else np.inf)
 
 
-def empty_heaps(count: int, k: int, limit: float = np.inf) -> Array:
-    """Heaps that will admit distances up to `limit`."""
-    return np.full((count, k), make_keys(np.array([as_float32(limit)]), NOBODY)[0])
+def empty_heaps(count: int, k: int, limit: float | Array = np.inf) -> Array:
+    """Heaps that will admit distances up to `limit`, which may be float32 with one for each."""
+    limits = limit if isinstance(limit, np.ndarray) else np.array([as_float32(limit)])
+    return np.full((count, k), make_keys(limits, NOBODY)[:, None])
+
+
+def order_ties(hashes: Array) -> tuple[Array, Array]:
+    """Each row's place in the order of its 32-bit hash, and the row at each place."""
+    keys = np.empty((len(hashes), 2), "<u4")
+    keys[:, 0], keys[:, 1] = np.arange(len(hashes), dtype=np.uint32), hashes
+    keys.view("<u8").sort(axis=0)  # Sorting values is several times as fast as `argsort`.
+    by_tie, ties = keys[:, 0].astype(np.int32), np.empty(len(hashes), np.int32)
+    ties[by_tie] = np.arange(len(hashes), dtype=np.int32)
+    return ties, by_tie
 
 
 def read_keys(keys: Array, by_tie: Array) -> Neighbors:

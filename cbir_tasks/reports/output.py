@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..errors import CbirError
 from ..files.locations import Location, Place, why
-from ..files.storage import new_name, open_files
+from ..files.storage import link_or_copy, new_name, open_files
 from .ownership import RECORD, checksum, encode_record, our_files
 
 _DRAFT = ".cbir-draft-"
@@ -132,14 +132,7 @@ def _swap(out: Location, draft: str, names: Sequence[str], stale: Collection[str
 
 
 def _keep(out: Location, name: str, kept: str) -> None:
-    """Give a file a second name, or where there are no hard links a copy."""
-    if not out.is_local:
-        out.fs.cp_file(out.path(name), out.path(kept))
-        return
-    try:
-        os.link(out.path(name), out.path(kept))
-    except OSError:
-        shutil.copyfile(out.path(name), out.path(kept))
+    (link_or_copy if out.is_local else out.fs.cp_file)(out.path(name), out.path(kept))
 
 
 def _move(out: Location, name: str, target: str) -> None:

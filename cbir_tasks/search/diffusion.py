@@ -28,7 +28,10 @@ _COPY = 0.005
 
 @kernel
 def edge_weights(neighbors: Array, distances: Array) -> Array:
-    """A float32 weight for each entry of `neighbors`: its rows are nearest first, padded with -1.
+    """A float32 weight for each entry of `neighbors`: its rows are nearest first.
+
+    An entry of -1 is no edge. It is padding if its distance is infinite, and else leads to an image
+    that has no row here.
 
     An edge is strong when it is short and ranks early, as seen from both of its ends.
     """
@@ -36,7 +39,7 @@ def edge_weights(neighbors: Array, distances: Array) -> Array:
     reach = np.zeros(count)
     for row in range(count):
         for rank in range(width):
-            if neighbors[row, rank] >= 0:
+            if distances[row, rank] < np.inf:
                 reach[row] = distances[row, rank]
     discounts = np.arange(1, width + 2) ** -0.25
     weights = np.zeros((count, width), np.float32)
@@ -44,7 +47,7 @@ def edge_weights(neighbors: Array, distances: Array) -> Array:
         for rank in range(width):
             other, distance = neighbors[row, rank], distances[row, rank]
             if other < 0:
-                break
+                continue
             back = 0
             while back < width and neighbors[other, back] != row:
                 back += 1

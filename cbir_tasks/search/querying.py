@@ -33,6 +33,7 @@ class Search:
     max_distance: float | None = None
     columns: Sequence[str] = ()
     """The store's columns that each result carries."""
+    recall: float | None = None
 
     def each(self, examples: list[Example], explained: bool = False) -> pa.Table:
         """Results for each example, in one scan. A stored image is left out of its own."""
@@ -85,7 +86,8 @@ class Search:
         depth = max(self.k, self.reranker.depth)
         # What lies beyond the limit is not shown, but it has its part in re-ranking.
         reach = np.inf if self.reranker.depth else limit
-        found = self.view.index.nearest(queries, depth, allowed, own, limit=reach, parallel=True)
+        index = self.view.index_for(self.recall)
+        found = index.nearest(queries, depth, allowed, own, limit=reach, parallel=True)
         rows, distances, scores = self.reranker.reorder(found)
         shown = (rows >= 0) & (distances <= as_float32(limit))
         ranks = shown.cumsum(axis=1)
@@ -94,7 +96,7 @@ class Search:
         columns = {
             "query": take(strings(names), lines),
             "rank": pa.array(ranks[shown]),
-            "path": take(snapshot.paths, rows).cast(pa.string()),
+            "path": snapshot.paths_at(rows),
             "distance": pa.array(distances[shown].astype(np.float64)),
         }
         if scores is not None:
@@ -103,4 +105,5 @@ class Search:
             table = snapshot.table(carried).take(rows)
             for name, column in zip(table.column_names, table.columns, strict=True):
                 columns[USER + name if name in _OWN_COLUMNS else name] = column
-        return pa.table(columns), lines, rows
+        measured = self.recall and {"cbir.recall": f"{index.recall_at(depth):.4f}"}
+        return pa.table(columns, metadata=measured or None), lines, rows

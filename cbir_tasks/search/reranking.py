@@ -1,18 +1,17 @@
 """The step after the nearest are found, which queries and evaluations share."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ..files.cache import open_cached, save_array
 from ..kernels.arrays import Array, frozen
 from ..neighbors.index import Neighbors
 from ..runtime.cluster import Cluster
-from ..views.scaling import distance_of
 from ..views.view import View
-from .diffusion import NEIGHBORS, SHORTLIST, diffuse, edge_weights
-from .graph import all_nearest
+from .diffusion import SHORTLIST, diffuse, edge_weights
+from .graph_files import Graph
+from .own_graph import own_graph
 
 
 class Reranker:
@@ -25,48 +24,56 @@ class Reranker:
         return found
 
 
-@dataclass(frozen=True)
 class Diffusion(Reranker):
     """Only the first SHORTLIST of a ranking move. The rest score below them, by distance."""
 
-    neighbors: Array
-    weights: Array
-    horizon: float
-    """Images beyond it have nothing to be compared by. They take no part, and stay last."""
     depth = SHORTLIST
+
+    def __init__(self, view: View, graph: Graph | None = None) -> None:
+        """Without a graph it takes the store's, which then need not travel to workers."""
+        self._view, self._own = view, graph
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Diffusion, (self._view, self._own)
 
     def reorder(self, found: Neighbors) -> Neighbors:
         rows, distances, _ = found
-        neighbors, weights = frozen(self.neighbors, np.int32), frozen(self.weights)
-        scores = np.full(rows.shape, -np.inf)
+        # Images beyond the horizon have nothing to be compared by, and stay last.
+        compared = (rows >= 0) & (distances <= self._view.scaling.distance.horizon)
+        compared[:, SHORTLIST:] = False
+        members, numbers = np.unique(rows[compared], return_inverse=True)
+        neighbors, weights = self._subgraph(members)
+        scores, start = np.full(rows.shape, -np.inf), 0
         for line, count in enumerate(np.count_nonzero(rows >= 0, axis=1)):
-            compared = np.count_nonzero(distances[line, :count] <= self.horizon)
-            head, lowest = min(compared, SHORTLIST), 0
+            head, lowest = int(compared[line].sum()), 0
             if head:
-                near = frozen(rows[line, :head], np.int64), frozen(distances[line, :head])
+                near = (
+                    frozen(numbers[start : start + head], np.int64),
+                    frozen(distances[line, :head]),
+                )
                 scores[line, :head] = diffuse(neighbors, weights, *near)
-                lowest = scores[line, :head].min()
+                lowest, start = scores[line, :head].min(), start + head
             scores[line, head:count] = lowest - 1 - distances[line, head:count]
         order = np.argsort(-scores, axis=1, kind="stable")
         return Neighbors(*(np.take_along_axis(a, order, 1) for a in (rows, distances, scores)))
 
+    @cached_property
+    def _graph(self) -> Graph:
+        stored = self._view.stored
+        return self._own or Graph(self._view.shelf, stored.graph if stored else ())
+
+    def _subgraph(self, rows: Array) -> tuple[Array, Array]:
+        """The neighbors of these rows, by their places among them, and the weights of the edges."""
+        lines = self._graph.lines(versions := self._view.versions[rows])
+        # Zeros take no memory until they are written, so this costs little in a large store.
+        places = np.zeros(
+            max(versions.max(initial=0), lines.neighbors.max(initial=0)) + 2, np.int32
+        )
+        places[versions] = np.arange(1, len(rows) + 1)
+        neighbors = frozen(places[lines.neighbors] - 1, np.int32)
+        return neighbors, frozen(edge_weights(neighbors, frozen(lines.distances)))
+
 
 def open_diffusion(view: View, cluster: Cluster) -> Diffusion:
-    """Diffusion over the view's neighbor graph, which is built unless the cache has it."""
-
-    horizon = distance_of(view.recipe.recipe, view.raw.shapes).horizon
-
-    def write(folder: Path) -> None:
-        shape = view.snapshot.manifest.images, NEIGHBORS
-        neighbors, distances = np.full(shape, -1, np.int32), np.zeros(shape, np.float32)
-        for rows, found in all_nearest(view, NEIGHBORS, cluster, horizon):
-            neighbors[rows], distances[rows] = found.rows, found.distances
-        save_array(folder / "neighbors.npy", neighbors)
-        save_array(folder / "weights.npy", edge_weights(neighbors, distances))
-
-    def read(folder: Path) -> Diffusion:
-        names = "neighbors.npy", "weights.npy"
-        neighbors, weights = (np.asarray(np.load(folder / name, "r")) for name in names)
-        return Diffusion(neighbors, weights, horizon)
-
-    return open_cached(f"graph-{view.key}", write, read)
+    """Diffusion over the view's neighbor graph: the store's, or one of the local cache."""
+    return Diffusion(view, None if view.stored and view.stored.graph else own_graph(view, cluster))

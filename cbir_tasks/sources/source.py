@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import CbirError
+from ..files.columns import flags
 from ..files.locations import Location, why
 from ..files.names import glob_regex, to_name
 from ..runtime.threads import prefetch
@@ -25,6 +26,7 @@ FILES = pa.schema(
 )
 File = tuple[str, int | None, int | None, str | None]
 
+_RUN_FILES = 2**19
 _FARTHEST = 106_751 * 86_400 * 10**9
 """The most whole days from 1970 that `modified` can hold: 22 September 1677 to 11 April 2262."""
 
@@ -38,10 +40,24 @@ _PASSED_OVER = (
 
 @dataclass
 class Listing:
-    files: pa.Table
-    """Rows of FILES, sorted by path."""
+    runs: list[pa.Table]
+    """Tables of FILES, each sorted by path. Sorting all at once would take twice their size."""
     unlisted: dict[str, str] = field(default_factory=dict)
     """Folders that could not be listed, each with the reason."""
+
+    def __len__(self) -> int:
+        return sum(map(len, self.runs))
+
+    @property
+    def files(self) -> pa.Table:
+        """All rows, sorted by path."""
+        return self.between([slice(None)] * len(self.runs))
+
+    def between(self, spans: Sequence[slice]) -> pa.Table:
+        """The rows of a span of each run, sorted by path."""
+        tables = list(filter(len, (run[span] for run, span in zip(self.runs, spans, strict=True))))
+        files = pa.concat_tables(tables or [FILES.empty_table()])
+        return files.sort_by("path") if len(tables) > 1 else files
 
 
 class Source(ABC):
@@ -62,19 +78,24 @@ class Source(ABC):
         """Every image file that some `include` and no `exclude` pattern matches."""
         unwanted = glob_regex([*_PASSED_OVER, *exclude])
         unlisted: dict[str, str] = {}
+        runs = []
         try:
-            files = tabulate(self._files(re.compile(unwanted), unlisted))
+            found = self._files(re.compile(unwanted), unlisted)
+            while len(files := tabulate(islice(found, _RUN_FILES))):
+                if exclude or not self.prunes:
+                    files = files.filter(~flags(pc.match_substring_regex(files["path"], unwanted)))
+                if include:
+                    files = files.filter(
+                        pc.match_substring_regex(files["path"], glob_regex(include))
+                    )
+                runs.append(files.sort_by("path"))
         except (FileNotFoundError, NotADirectoryError):
             raise CbirError(
                 f"The source {self} is not a folder that exists. Check its name and its mount."
             ) from None
         except PermissionError as error:
             raise CbirError(f"Cannot list {self}: {why(error)}. Check the access to it.") from None
-        if exclude or not self.prunes:
-            files = files.filter(pc.invert(pc.match_substring_regex(files["path"], unwanted)))
-        if include:
-            files = files.filter(pc.match_substring_regex(files["path"], glob_regex(include)))
-        return Listing(files.take(pc.sort_indices(files["path"])), unlisted)
+        return Listing(runs, unlisted)
 
     def read(self, path: str) -> bytes:
         """The file at a listed path. Every fault is an OSError."""

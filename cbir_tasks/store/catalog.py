@@ -4,17 +4,18 @@ Its rows lie in parts, each for a range of paths, and in a head of recent rows t
 A commit writes a new head and shares the parts. A small catalog is all head.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+import xxhash
 
 from ..files.columns import Column, conform, flags, integers, put, read_parquet
-from ..files.paths import first_from
+from ..files.paths import first_from, locate
 from ..kernels.arrays import Array
 from ..runtime.threads import prefetch
 from ..sources.source import FILES
@@ -35,8 +36,10 @@ CATALOG = pa.schema(
     ]
 )
 """What reading a file tells."""
-HISTORY = pa.schema([("id", pa.int64()), ("reported", pa.bool_())])
-"""What earlier runs add to that."""
+HISTORY = pa.schema(
+    [("id", pa.int64()), ("version", pa.int64()), ("tie", pa.uint32()), ("reported", pa.bool_())]
+)
+"""What commits add to that. An image's `version` is new whenever its values are."""
 PLACEMENT = pa.schema([("place", pa.int64()), ("replaces", pa.bool_())])
 """Where a row of the head stands in its part. One with no id only takes the part's row away."""
 
@@ -47,6 +50,7 @@ class Catalog:
     def __init__(self, reader: Reader, manifest: Manifest) -> None:
         self.reader, self.manifest = reader, manifest
         self.parts, self.departed_files = list(manifest.parts), list(manifest.departed)
+        self._heads: dict[tuple[str, ...], pa.Table] = {}
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -60,28 +64,48 @@ class Catalog:
         gone = [self.departed(columns)] if departed else []
         return pa.concat_tables([*self.stretches(columns), *gone])
 
-    def stretches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        """The rows in order, a part's range at a time."""
+    def stretches(
+        self, columns: Sequence[str] | None = None, numbers: Iterable[int] | None = None
+    ) -> Iterator[pa.Table]:
+        """The rows in order, a part's range at a time; or only the stretches with these numbers."""
         schema = self._narrowed(columns)
         if not self.parts:
-            return iter([self._head(schema)])
-        pairs = zip(self.parts, self._overrides(schema), strict=True)
-        return prefetch(
-            lambda pair: self._overlaid(*pair, schema), list(pairs), 4, lambda pair: pair[0].size
-        )
+            return (self._head(schema) for _ in ([0] if numbers is None else numbers))
+        pairs = list(zip(self.parts, self._overrides(schema), strict=True))
+        wanted = pairs if numbers is None else [pairs[number] for number in numbers]
+        return prefetch(lambda pair: self._overlaid(*pair, schema), wanted, 4, lambda p: p[0].size)
+
+    def starts(self) -> Array:
+        """The number of each stretch's first row, and then the number of rows."""
+        schema = self._narrowed(["id"])
+        if not self.parts:
+            return np.array([0, len(self._head(schema))])
+        counts = [
+            part.rows
+            + len(head)
+            - head["id"].null_count
+            - np.count_nonzero(flags(head["replaces"]))
+            for part, head in zip(self.parts, self._overrides(schema), strict=True)
+        ]
+        return np.cumsum([0, *counts])
 
     def take(self, rows: Array, columns: Sequence[str] | None = None) -> pa.Table:
         """The rows with these ascending numbers. Only their parts are read."""
-        schema = self._narrowed(columns)
-        if not self.parts:
-            return self._head(schema).take(rows)
-        tables, start = [schema.empty_table()], 0
-        for part, head in zip(self.parts, self._overrides(schema), strict=True):
-            count = part.rows + len(head) - head["id"].null_count - flags(head["replaces"]).sum()
-            if len(ours := _within(rows, start, count)):
-                tables.append(self._overlaid(part, head, schema).take(ours))
-            start += count
-        return pa.concat_tables(tables)
+        starts = self.starts()
+        shares = np.split(rows, np.searchsorted(rows, starts[1:-1]))
+        numbers = [number for number, share in enumerate(shares) if len(share)]
+        found = zip(numbers, self.stretches(columns, numbers), strict=True)
+        tables = (table.take(shares[number] - starts[number]) for number, table in found)
+        return pa.concat_tables([self._narrowed(columns).empty_table(), *tables])
+
+    def rows_at(self, paths: Column) -> Array:
+        """The numbers of the rows that have any of these ascending paths."""
+        starts, spans, rows = self.starts(), self.ranges(paths), [np.empty(0, np.int64)]
+        numbers = [number for number, span in enumerate(spans) if span.start < span.stop]
+        for number, table in zip(numbers, self.stretches(["path"], numbers), strict=True):
+            places, found = locate(paths[spans[number]], table["path"])
+            rows.append(starts[number] + places[found])
+        return np.concatenate(rows)
 
     def departed(self, columns: Sequence[str] | None = None, rows: Array | None = None) -> pa.Table:
         """The rows of images that are gone, oldest first; or those with these ascending numbers."""
@@ -103,10 +127,15 @@ class Catalog:
     def _head(self, schema: pa.Schema) -> pa.Table:
         if (blob := self.manifest.catalog) is None:
             return schema.empty_table()
-        head = self._read(blob, schema)
-        if self.manifest.format == 1 and "id" in schema.names:  # Its rows get their ids here.
-            return put(head, "id", pa.array(self.manifest.next_id + np.arange(len(head))))
-        return head
+        if (names := tuple(schema.names)) not in self._heads:
+            head = self._read(blob, schema)
+            if self.manifest.format == 1:  # What it lacks follows from its rows and their order.
+                for name in {"id", "version"}.intersection(names):
+                    head = put(head, name, pa.array(self.manifest.next_id + np.arange(len(head))))
+                if "tie" in names:
+                    head = put(head, "tie", ties_of(self._read(blob, self._narrowed(["path"]))[0]))
+            self._heads[names] = head
+        return self._heads[names]
 
     def _overrides(self, schema: pa.Schema) -> list[pa.Table]:
         """The head's rows for each part."""
@@ -116,6 +145,8 @@ class Catalog:
 
     def _overlaid(self, part: Part | None, head: pa.Table, schema: pa.Schema) -> pa.Table:
         table = self._read(part, schema) if part else schema.empty_table()
+        if not len(head):
+            return table
         places, live = integers(head["place"]), flags(head["id"].is_valid())
         rows = head.select(schema.names)
         rows = rows if live.all() else rows.filter(live)
@@ -147,6 +178,16 @@ def _within(rows: Array, start: int, count: int) -> Array:
     """Those of some ascending numbers that fall in a stretch, counted from its start."""
     first, last = np.searchsorted(rows, [start, start + count])
     return np.asarray(rows[first:last] - start)
+
+
+def ties_of(paths: pa.ChunkedArray) -> pa.Array:
+    """Hashes that order equally distant images. Path order would favor the first class folder."""
+    pieces = (
+        paths[start : start + 2**16].cast("large_binary") for start in range(0, len(paths), 2**16)
+    )
+    encoded = chain.from_iterable(piece.to_pylist() for piece in pieces)
+    hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64, len(paths))
+    return pa.array((hashes >> 32).astype(np.uint32))
 
 
 def encode_table(table: pa.Table) -> bytes:

@@ -17,7 +17,7 @@ from ..files.storage import Files, open_files
 from ..runtime.threads import prefetch
 from .catalog import CATALOG, is_damaged
 from .commits import STUB, commit, existing_manifest, manifest_name, read_manifest, until_committed
-from .manifest import Manifest, StoredFeature
+from .manifest import Finish, Manifest, StoredFeature
 from .merging import merge_segments
 from .reading import DamagedError
 from .receipts import read_receipts
@@ -30,26 +30,29 @@ _GRACE_DAYS, _RECEIPT_DAYS = 1, 30
 _ID = "[0-9a-f]{32}"
 _OURS = re.compile(
     rf"segments/[0-9a-f]{{16}}/{_ID}\.zarr/(c\.0\.0\.0|zarr\.json)|catalogs/{_ID}\.parquet"
+    rf"|views/{_ID}\.(npz|rows|codes|graph)"
     rf"|work/{_ID}\.(parquet|here|away|probe)|.*/\.{_ID}\.draft(/manifest\.json)?"
 )
 
 
 def run_compaction(
-    store: Place, keep_days: float, tolerate: int, forget_missing: bool
+    store: Place, keep_days: float, tolerate: int, forget_missing: bool, finish: Finish
 ) -> dict[str, int]:
     files = open_files(store)
-    return until_committed(lambda: _compact(files, keep_days, tolerate, forget_missing))
+    return until_committed(lambda: _compact(files, keep_days, tolerate, forget_missing, finish))
 
 
 def needed_files(manifest: Manifest) -> set[str]:
-    return {blob.name for blob in manifest.tables()} | _segment_names(manifest.features)
+    return {blob.name for blob in manifest.blobs()} | _segment_names(manifest.features)
 
 
-def _compact(files: Files, keep_days: float, tolerate: int, forget_missing: bool) -> dict[str, int]:
+def _compact(
+    files: Files, keep_days: float, tolerate: int, forget_missing: bool, finish: Finish
+) -> dict[str, int]:
     latest, clock = existing_manifest(files), Clock(files)
     present = {
         name: entry
-        for folder in ("manifests", "segments", "catalogs", "work")
+        for folder in ("manifests", "segments", "catalogs", "views", "work")
         for name, entry in files.walk(folder).items()
     }
     ours = {name: entry.modified for name, entry in present.items() if _OURS.fullmatch(name)}
@@ -64,6 +67,7 @@ def _compact(files: Files, keep_days: float, tolerate: int, forget_missing: bool
     manifest = latest.model_copy(update={"features": features})
     if revision.changed:
         manifest = revision.finish(manifest, same_values=True)
+    manifest = finish(files, manifest)
 
     kept = retained(latest.history, keep_days, present, clock)
     expired = {event.snapshot for event in latest.history} - {event.snapshot for event in kept}
@@ -82,7 +86,7 @@ def _compact(files: Files, keep_days: float, tolerate: int, forget_missing: bool
     # Expiring takes a commit. If that commit's own expiry took another, a store would never rest.
     idle = {e.snapshot for e in latest.history if keep_days and e.action == "compact"}
     due = expired - idle - {latest.snapshot}
-    if changed := revision.changed or merged or garbage or lapsed or due:
+    if changed := revision.changed or manifest != latest or garbage or lapsed or due:
         latest = commit(files, manifest.model_copy(update={"history": kept}), "compact")
     live = {manifest_name(event.snapshot) for event in latest.history}
     # A stub keeps the number taken, so that a slow writer cannot win it again.
@@ -104,7 +108,8 @@ def _forget_missing(revision: Revision) -> int:
     revision.forget(np.arange(sum(file.rows for file in revision.departed_files)))
     old = revision.take(np.flatnonzero(is_damaged(revision.read(["content", "reason"]))))
     new = old.select([name for name in CATALOG.names if name != "content"])
-    revision.replace(old, put(new, "id", pa.array(revision.new_ids(len(new)))))
+    ids = pa.array(revision.new_ids(len(new)))
+    revision.replace(old, put(put(new, "id", ids), "version", ids))
     return revision.manifest.missing + len(old)
 
 

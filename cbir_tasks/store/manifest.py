@@ -1,22 +1,28 @@
 """What a snapshot consists of. docs/store-format.md describes these fields."""
 
+from collections.abc import Callable
 from datetime import datetime
+from itertools import takewhile
+from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
+import xxhash
 from pydantic import AfterValidator, PlainSerializer
 
 from ..files.names import to_name, to_text
+from ..files.storage import Files, new_name
 from ..recipes.loading import features_of
 from ..recipes.model import Data, Recipe
 
 FORMAT = 2
+_SMALL_BYTES = 2**25
 
 # JSON cannot hold a folder's name that is not UTF-8.
 _Name = Annotated[str, AfterValidator(to_name), PlainSerializer(to_text)]
 
 
 class Blob(Data):
-    """An immutable Parquet file."""
+    """An immutable file."""
 
     name: str
     size: int
@@ -85,6 +91,57 @@ class StoredRecipe(Data):
         return [fingerprint for group in self.features for fingerprint in group]
 
 
+class ViewPart(Data):
+    """Some images' rows as they are searched."""
+
+    count: int
+    contents: Blob
+    """Which images they are, where each list starts, and the checksums of blocks of `rows`."""
+    rows: Blob
+    codes: Blob | None = None
+
+    def blobs(self) -> list[Blob]:
+        return list(filter(None, [self.contents, self.rows, self.codes]))
+
+
+class StoredView(Data):
+    """What is searched under one recipe, all of it made under one fit."""
+
+    fit: Blob
+    snapshot: int
+    created: datetime
+    images: int
+    """The fit was made for this snapshot, at this time, from this many images."""
+    added: int = 0
+    removed: int = 0
+    """How many rows have come and gone since. An edited image counts as both."""
+    digests: list[str]
+    """The last names the present images and values, and the others earlier ones under this fit."""
+    parts: list[ViewPart]
+    lists: Blob | None = None
+    graph: list[Blob] = []
+
+    @property
+    def changed(self) -> int:
+        return max(self.added, self.removed)
+
+    @property
+    def family(self) -> str:
+        """A name for all that is made under this fit."""
+        return PurePath(self.fit.name).stem
+
+    def small_parts(self) -> list[ViewPart]:
+        """Those that compaction may merge."""
+        return [p for p in self.parts if p.count < self.images / 32 and p.rows.size < _SMALL_BYTES]
+
+    def small_graph_files(self) -> list[Blob]:
+        return small_tail(self.graph)
+
+    def blobs(self) -> list[Blob]:
+        own = filter(None, [self.fit, self.lists, *self.graph])
+        return [*own, *(blob for part in self.parts for blob in part.blobs())]
+
+
 class Event(Data):
     """A snapshot that has not expired."""
 
@@ -115,6 +172,9 @@ class Manifest(Data):
     copies: list[str] = []
     """The fingerprints of what finding duplicates needs, which is kept beside any recipes."""
     features: dict[str, StoredFeature] = {}
+    prepared: list[str] = []
+    """The options of a query, `rerank` and `recall`, for which writers build what is needed."""
+    views: dict[str, StoredView] = {}
     history: list[Event] = []
 
     @property
@@ -126,10 +186,29 @@ class Manifest(Data):
         """The catalog's files."""
         return [*filter(None, [self.catalog]), *self.parts, *self.departed]
 
+    def blobs(self) -> list[Blob]:
+        """All of its files but the segments."""
+        return [*self.tables(), *(blob for view in self.views.values() for blob in view.blobs())]
+
     def fingerprints(self, *, imported: bool) -> list[str]:
         """Those of the imported vectors, or of the features that are computed from images."""
         own = (key for r in self.recipes if r.imported == imported for key in r.fingerprints)
         return list(dict.fromkeys([*own, *(() if imported else self.copies)]))
+
+
+Finish = Callable[[Files, Manifest], Manifest]
+"""A writer's last step before its commit, which brings the views up to date."""
+
+
+def small_tail(blobs: list[Blob]) -> list[Blob]:
+    """The small files at the end of a list, but not its first."""
+    return list(takewhile(lambda blob: blob.size < _SMALL_BYTES, blobs[:0:-1]))[::-1]
+
+
+def write_blob(files: Files, folder: str, suffix: str, data: bytes | memoryview) -> Blob:
+    name = f"{folder}/{new_name()}.{suffix}"
+    files.write({name: data})
+    return Blob(name=name, size=len(data), checksum=xxhash.xxh3_64_hexdigest(data))
 
 
 def stored_form(recipe: Recipe) -> StoredRecipe:

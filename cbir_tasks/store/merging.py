@@ -35,7 +35,8 @@ def merge_segments(
             columns[key] = nullable(addresses)
         merged[key] = feature.model_copy(update={"segments": staying})
     if columns:
-        revision.set_columns(columns, np.any(moved, axis=0))
+        rows = np.flatnonzero(np.any(moved, axis=0))
+        revision.set_columns(rows, {key: values.take(rows) for key, values in columns.items()})
     return merged, count
 
 

@@ -1,21 +1,24 @@
-"""Commit a snapshot without its damaged segments, which the next index run computes again."""
+"""Commit a snapshot without its damaged segments and views, which can be computed again."""
 
 from collections.abc import Set
+from contextlib import suppress
 
 import numpy as np
+import pyarrow as pa
 
 from ..errors import CbirError
-from ..files.columns import integers, nullable
+from ..files.columns import integers
 from ..files.storage import Files
 from .commits import commit, existing_manifest
-from .manifest import Manifest
+from .manifest import Finish, Manifest
+from .reading import DamagedError
 from .receipts import read_receipts, work_files
 from .revising import Revision
 from .segments import segment_files
 
 
-def drop_segments(files: Files, damaged: Set[str]) -> Manifest:
-    """The latest manifest, after any commit that it takes to be rid of these chunks."""
+def drop_segments(files: Files, damaged: Set[str], finish: Finish) -> Manifest:
+    """The latest manifest, after any commit that it takes to be rid of these files."""
     manifest = existing_manifest(files)
     for name in damaged & {blob.name for blob in manifest.tables()}:
         raise CbirError(
@@ -33,10 +36,17 @@ def drop_segments(files: Files, damaged: Set[str]) -> Manifest:
             lost = np.zeros(len(addresses), bool)
             for segment in bad:
                 lost |= (addresses >= segment.first) & (addresses < segment.first + segment.rows)
-            revision.set_columns({key: nullable(np.where(lost, -1, addresses))}, lost)
+            revision.set_columns(np.flatnonzero(lost), {key: pa.nulls(lost.sum(), pa.int64())})
             sound = [segment for segment in feature.segments if segment not in bad]
             features[key] = feature.model_copy(update={"segments": sound})
-    if features == manifest.features:
+    views = {
+        key: view
+        for key, view in manifest.views.items()
+        if damaged.isdisjoint(blob.name for blob in view.blobs())
+    }
+    if (features, views) == (manifest.features, manifest.views):
         return manifest
-    repaired = revision.finish(manifest.model_copy(update={"features": features}))
+    repaired = revision.finish(manifest.model_copy(update={"features": features, "views": views}))
+    with suppress(DamagedError):  # No view can be made of imported vectors that stay damaged.
+        repaired = finish(files, repaired)
     return commit(files, repaired, "repair")

@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import xxhash
 
-from ..files.columns import Column, conform, flags, put
+from ..errors import CbirError
+from ..files.columns import Column, conform, flags, put, take
 from ..files.paths import join, locate
 from ..files.storage import Files, new_name
 from ..kernels.arrays import Array
-from .catalog import PLACEMENT, USER, Catalog, encode_table, is_image, splice, user_columns
-from .manifest import FORMAT, Blob, Departed, Manifest, Part
+from ..runtime.threads import prefetch
+from .catalog import PLACEMENT, USER, Catalog, encode_table, is_image, splice, ties_of, user_columns
+from .manifest import FORMAT, Blob, Departed, Manifest, Part, write_blob
 from .reading import Reader
 
+_MOST_IDS = 2_000_000_000
 PART_ROWS = 2**16
 HEAD_ROWS = 2**13, 2**18
 """The head holds up to a sixteenth of the images, but within these bounds."""
@@ -34,6 +36,9 @@ class Revision(Catalog):
             self.head = self._placed(self.head)
 
     def new_ids(self, count: int) -> Array:
+        """Numbers for ids or versions, which have never been used."""
+        if self.next_id + count > _MOST_IDS:
+            raise CbirError(f"A store holds up to {_MOST_IDS:,} images and edits in its lifetime.")
         self.next_id += count
         return np.arange(self.next_id - count, self.next_id)
 
@@ -56,9 +61,11 @@ class Revision(Catalog):
         if not len(old) and not len(new):
             return
         self.changed, new = True, conform(new, self.schema)
+        if new["tie"].null_count:
+            new = put(new, "tie", ties_of(new["path"]))
         before, after = (_images(conform(rows, self.schema)) for rows in (old, new))
         self.images += len(after) - len(before)
-        same_images = before["path"].equals(after["path"])
+        same_images = all(before[name] == after[name] for name in ("path", "version"))
         self._revalued |= {
             name for name in self.schema.names if not (same_images and before[name] == after[name])
         }
@@ -71,25 +78,29 @@ class Revision(Catalog):
         self.head = head if useful.all() else head.filter(useful)
         self._limit_head()
 
-    def set_columns(self, columns: Mapping[str, Column], changed: Array) -> None:
-        """Give the `changed` rows their values. All count the departed rows after the others."""
+    def set_columns(self, rows: Array, columns: Mapping[str, Column]) -> None:
+        """Give these ascending rows a value each. The departed are numbered after the others."""
         self.add_columns({name: values.type for name, values in columns.items()})
-        rows = np.flatnonzero(changed)
-        listed = len(changed) - sum(file.rows for file in self.departed_files)
-
-        def updated(table: pa.Table, numbers: Array) -> pa.Table:
+        listed = self.starts()[-1]
+        count = int(np.searchsorted(rows, listed))
+        for start in range(0, count, HEAD_ROWS[1]):
+            span = slice(start, min(start + HEAD_ROWS[1], count))
+            old = new = self.take(rows[span])
             for name, values in columns.items():
-                table = put(table, name, values.take(numbers))
+                new = put(new, name, values[span])
+            self.replace(old, new)
+
+        def update(table: pa.Table, start: int) -> pa.Table:
+            numbers = listed + start + np.arange(len(table))
+            chosen = np.isin(numbers, rows)
+            order = np.arange(len(table))
+            order[chosen] = len(table) + np.arange(chosen.sum())
+            for name, values in columns.items():
+                new = take(values, np.searchsorted(rows, numbers[chosen])).cast(table[name].type)
+                table = put(table, name, pa.chunked_array([*table[name].chunks, new]).take(order))
             return table
 
-        present = rows[rows < listed]
-        for start in range(0, len(present), HEAD_ROWS[1]):
-            old = self.take(numbers := present[start : start + HEAD_ROWS[1]])
-            self.replace(old, updated(old, numbers))
-        self._edit_departed(
-            rows[rows >= listed] - listed,
-            lambda table, start: updated(table, listed + start + np.arange(len(table))),
-        )
+        self._edit_departed(rows[count:] - listed, update)
 
     def depart(self, rows: pa.Table) -> None:
         """Remember rows among the departed."""
@@ -141,10 +152,11 @@ class Revision(Catalog):
     def _placed(self, rows: pa.Table) -> pa.Table:
         """The rows with their places in the parts."""
         places, found = np.zeros(len(rows), np.int64), np.zeros(len(rows), bool)
-        for part, span in zip(self.parts, self.ranges(rows["path"]), strict=False):
-            if span.start < span.stop:
-                paths = self._read(part, self._narrowed(["path"]))["path"]
-                places[span], found[span] = locate(rows["path"][span], paths)
+        spans = zip(self.parts, self.ranges(rows["path"]), strict=False)
+        touched, schema = [(p, s) for p, s in spans if s.start < s.stop], self._narrowed(["path"])
+        parts = prefetch(lambda pair: self._read(pair[0], schema), touched, 4, lambda p: p[0].size)
+        for (_, span), part in zip(touched, parts, strict=True):
+            places[span], found[span] = locate(rows["path"][span], part["path"])
         return put(put(rows, "place", pa.array(places)), "replaces", pa.array(found))
 
     def _limit_head(self) -> None:
@@ -190,9 +202,7 @@ class Revision(Catalog):
         ]
 
     def _write(self, table: pa.Table) -> dict[str, Any]:
-        name, data = f"catalogs/{new_name()}.parquet", encode_table(table)
-        self.reader.files.write({name: data})
-        return {"name": name, "size": len(data), "checksum": xxhash.xxh3_64_hexdigest(data)}
+        return dict(write_blob(self.reader.files, "catalogs", "parquet", encode_table(table)))
 
 
 def _images(rows: pa.Table) -> pa.Table:

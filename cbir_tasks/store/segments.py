@@ -5,7 +5,9 @@ mapped into memory, and spares workers and queries the import of zarr.
 """
 
 import json
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -57,9 +59,16 @@ def write_segment(files: Files, fingerprint: str, values: Array) -> Segment:
 def by_segment(feature: StoredFeature, addresses: Array) -> list[tuple[Segment, Array]]:
     """The segments that hold the addresses, each with the positions of those in `addresses`."""
     order = np.argsort(addresses, kind="stable")
-    cuts = np.searchsorted(addresses[order], [segment.first for segment in feature.segments])
-    groups = zip(feature.segments, np.split(order, cuts)[1:], strict=True)
-    return [(segment, positions) for segment, positions in groups if len(positions)]
+    ascending, groups = addresses[order], []
+    start = int(ascending.searchsorted(0))
+    while start < len(order):
+        number = bisect_right(feature.segments, ascending[start], key=attrgetter("first")) - 1
+        segment = feature.segments[number]
+        stop = int(ascending.searchsorted(segment.first + segment.rows))
+        assert stop > start, "An address lies in no segment."
+        groups.append((segment, order[start:stop]))
+        start = stop
+    return groups
 
 
 def read_rows(

@@ -1,7 +1,9 @@
 """One whole snapshot of a store, for reading."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import unknown
-from ..files.columns import integers, put
+from ..files.columns import put, strings
 from ..files.locations import Location, Place
 from ..files.paths import first_from
 from ..files.storage import Files, open_files
@@ -20,6 +22,7 @@ from .manifest import Manifest, StoredRecipe
 from .reading import Reader
 from .segments import read_rows
 
+_FEW = 256
 _MOMENT = pa.timestamp("us", "UTC")
 
 
@@ -28,9 +31,10 @@ class Snapshot:
 
     def __init__(self, files: Files, manifest: Manifest) -> None:
         self.files, self.manifest = files, manifest
-        self._reader = Reader(files, cache=True)
-        self.catalog = Catalog(self._reader, manifest)
+        self.reader = Reader(files, cache=True)
+        self.catalog = Catalog(self.reader, manifest)
         self._columns: dict[str, pa.Array] = {}
+        self._paths: dict[int, pa.Array] = {}
 
     @classmethod
     def open(cls, store: Place | Location, number: int | None = None) -> "Snapshot":
@@ -42,18 +46,30 @@ class Snapshot:
         return Snapshot, (self.files, self.manifest)
 
     def columns(self, *names: str) -> pa.Table:
-        """Columns of the images."""
+        """Columns of the images, which stay in memory."""
         if lacking := [name for name in dict.fromkeys(names) if name not in self._columns]:
-            table = self.catalog.read(lacking)
-            if len(table) != self.manifest.images:
-                table = table.filter(is_image(self.catalog.read(["reason"])))
+            table = pa.concat_tables(self.stretches(lacking))
             self._columns |= {name: table[name].combine_chunks() for name in lacking}
         return pa.Table.from_arrays([self._columns[name] for name in names], list(names))
 
+    def numbers(self, name: str) -> Array:
+        """The images' `version` or `tie`, in 32 bits."""
+        columns = (table[name].cast(pa.uint32()).to_numpy() for table in self.stretches([name]))
+        return np.concatenate(list(columns))
+
+    def stretches(self, names: Sequence[str]) -> Iterator[pa.Table]:
+        """Columns of the images, a stretch at a time."""
+        for number, table in enumerate(self.catalog.stretches(names)):
+            yield self._images(table, number)
+
+    def take(self, rows: Array, names: Sequence[str]) -> pa.Table:
+        """Columns of the images with these ascending numbers. Only their parts are read."""
+        before = self._skipped - np.arange(len(self._skipped))
+        return self.catalog.take(rows + np.searchsorted(before, rows, "right"), names)
+
     def skipped(self) -> pa.Table:
         """The `path` and `reason` of the rows that are no images."""
-        numbers = np.flatnonzero(~is_image(self.catalog.read(["reason"])))
-        rows = self.catalog.take(numbers, ["path", "content", "reason"])
+        rows = self.catalog.take(self._skipped, ["path", "content", "reason"])
         marks = pc.if_else(is_damaged(rows), "damaged: ", "")
         reasons = pc.binary_join_element_wise(marks, rows["reason"], "")
         return pa.table({"path": rows["path"], "reason": reasons})
@@ -62,10 +78,23 @@ class Snapshot:
     def paths(self) -> pa.Array:
         return self.columns("path")[0].chunk(0)
 
+    def paths_at(self, rows: Array) -> pa.Array:
+        """The paths of some images. For a few, the rest of a large catalog is not read."""
+        if "path" in self._columns or len(rows) > _FEW:
+            return self.paths.take(rows).cast(pa.string())
+        numbers = np.searchsorted(self._starts, rows, "right") - 1
+        places = zip(numbers.tolist(), (rows - self._starts[numbers]).tolist(), strict=True)
+        return strings(self._paths_in(number)[place].as_py() for number, place in places)
+
     def find(self, path: str) -> int | None:
         """The number of the image with exactly this path."""
-        row = first_from(self.paths, path)
-        return row if row < len(self.paths) and self.paths[row].as_py() == path else None
+        if "path" in self._columns:
+            paths, start = self.paths, 0
+        else:
+            number = max(bisect_right(self.manifest.parts, path, key=attrgetter("first")) - 1, 0)
+            paths, start = self._paths_in(number), int(self._starts[number])
+        row = first_from(paths, path)
+        return start + row if row < len(paths) and paths[row].as_py() == path else None
 
     def table_columns(self) -> dict[str, str]:
         """The columns that users see, each with its name in the catalog."""
@@ -74,10 +103,9 @@ class Snapshot:
             names[USER + name if name.lower() in names else name] = USER + name
         return names
 
-    def values(self, fingerprint: str, rows: Array) -> Iterator[tuple[Array, Array]]:
-        """Positions in `rows` with those images' `tiles x values`. Some images may have none."""
-        addresses = integers(self.columns(fingerprint)[0].take(rows))
-        return read_rows(self._reader, fingerprint, self.manifest.features[fingerprint], addresses)
+    def values(self, fingerprint: str, addresses: Array) -> Iterator[tuple[Array, Array]]:
+        """Positions in `addresses` with their `tiles x values`. -1 has none."""
+        return read_rows(self.reader, fingerprint, self.manifest.features[fingerprint], addresses)
 
     def has(self, recipe: StoredRecipe) -> bool:
         """Whether the snapshot holds each of the recipe's features."""
@@ -93,3 +121,31 @@ class Snapshot:
         if "modified" in names:  # Python's own times have no nanoseconds.
             table = put(table, "modified", table["modified"].cast(_MOMENT, safe=False))
         return table
+
+    @cached_property
+    def _row_starts(self) -> Array:
+        return self.catalog.starts()
+
+    @cached_property
+    def _skipped(self) -> Array:
+        """The numbers of the catalog's rows that are no images."""
+        if self._row_starts[-1] == self.manifest.images:
+            return np.empty(0, np.int64)
+        return np.flatnonzero(~is_image(self.catalog.read(["reason"])))
+
+    @cached_property
+    def _starts(self) -> Array:
+        """The number of each stretch's first image."""
+        return self._row_starts - np.searchsorted(self._skipped, self._row_starts)
+
+    def _images(self, stretch: pa.Table, number: int) -> pa.Table:
+        if len(stretch) == self._starts[number + 1] - self._starts[number]:
+            return stretch
+        rows = self._row_starts[number] + np.arange(len(stretch))
+        return stretch.filter(~np.isin(rows, self._skipped))
+
+    def _paths_in(self, number: int) -> pa.Array:
+        if number not in self._paths:
+            (stretch,) = self.catalog.stretches(["path"], [number])
+            self._paths[number] = self._images(stretch, number)["path"].combine_chunks()
+        return self._paths[number]

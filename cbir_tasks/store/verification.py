@@ -10,7 +10,7 @@ from ..files.locations import Place
 from ..files.storage import Files, open_files
 from ..runtime.threads import prefetch
 from .commits import existing_manifest, manifest_name, read_manifest, until_committed
-from .manifest import Manifest
+from .manifest import Finish, Manifest
 from .reading import DamagedError, Reader
 from .repairing import drop_segments
 from .segments import segment_files, zarr_metadata
@@ -26,7 +26,9 @@ class _Expected(NamedTuple):
     imported: bool = False
 
 
-def run_verification(store: Place, repair: bool, drop_imported: bool) -> dict[str, Any]:
+def run_verification(
+    store: Place, repair: bool, drop_imported: bool, finish: Finish
+) -> dict[str, Any]:
     """Read every file of every kept snapshot, and if asked, repair what can be."""
     files = open_files(store)
     latest = existing_manifest(files)
@@ -51,7 +53,7 @@ def run_verification(store: Place, repair: bool, drop_imported: bool) -> dict[st
     if repair:
         files.write({n: json.dumps(zarr_metadata(bad[n].shape)).encode() for n in rewritten})
         lost = damaged.keys() - set(rewritten) - (set() if drop_imported else imported)
-        latest = until_committed(lambda: drop_segments(files, lost))
+        latest = until_committed(lambda: drop_segments(files, lost, finish))
         for name in damaged.keys() & {each.name for each in _expected(latest)}:
             damaged[name] = sorted({*damaged[name], latest.snapshot})
     return {
@@ -68,7 +70,7 @@ def run_verification(store: Place, repair: bool, drop_imported: bool) -> dict[st
 
 
 def _expected(manifest: Manifest) -> Iterator[_Expected]:
-    for blob in manifest.tables():
+    for blob in manifest.blobs():
         yield _Expected(blob.name, blob.size, blob.checksum)
     imported = manifest.fingerprints(imported=True)
     for key, feature in manifest.features.items():

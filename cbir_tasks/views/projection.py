@@ -93,9 +93,6 @@ def _whitening(points: Array, variances: Array, strength: float) -> Array:
 def _nearest(points: Array) -> Array:
     """For each point, the rows of the few others nearest by cosine."""
     cosine = Cosine([(1, points.shape[1])], [1])
-    numbers, everyone = np.arange(len(points)), np.ones(len(points), bool)
-    index = ExactIndex(
-        cosine, np.ascontiguousarray(cosine.settle(points)), everyone, numbers, numbers
-    )
-    count = min(_NEIGHBORS, len(points) - 1)
-    return index.nearest(index.matrix, count, everyone, numbers, parallel=True).rows
+    index, count = ExactIndex.of(cosine, rows := cosine.settle(points)), len(points)
+    k = min(_NEIGHBORS, count - 1)
+    return index.nearest(rows, k, index.covered, np.arange(count), parallel=True).rows

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from ..errors import CbirError
-from ..files.columns import flags
+from ..files.columns import gaps, integers
 from ..kernels.arrays import Array
 from ..recipes.model import SET_DISTANCES
 from ..store.manifest import StoredFeature, StoredRecipe
@@ -23,6 +23,7 @@ class RawValues:
             )
         self.snapshot, self.recipe = snapshot, recipe
         self._features = snapshot.manifest.features
+        self._keys = list(dict.fromkeys(recipe.fingerprints))
         shapes = [[self._features[key].shape for key in group] for group in recipe.features]
         together = [list(chain(*shapes))] if recipe.recipe.distance in SET_DISTANCES else shapes
         if any(len({tiles for tiles, _ in group}) > 1 for group in together):
@@ -35,17 +36,25 @@ class RawValues:
 
     def covered(self) -> Array:
         """Which images have every feature of the recipe."""
-        covered = np.ones(self.snapshot.manifest.images, bool)
-        for column in self.snapshot.columns(*self.recipe.fingerprints).columns:
-            if column.null_count:
-                covered &= flags(column.is_valid())
-        return covered
+        tables = self.snapshot.stretches(self._keys)
+        return np.concatenate([~gaps(table, self._keys) for table in tables])
+
+    def addresses(self, rows: Array) -> Array:
+        """`images x features` for these ascending images, without keeping the catalog's columns."""
+        return np.column_stack([integers(c) for c in self.snapshot.take(rows, self._keys).columns])
 
     def read(self, rows: Array) -> Array:
         """The rows of these images, with NaN where an image lacks a feature."""
-        result = np.full((len(rows), self.width), np.nan, np.float32)
+        columns = self.snapshot.columns(*self._keys).take(rows).columns
+        return self.read_at(np.column_stack([integers(column) for column in columns]))
+
+    def read_at(self, addresses: Array) -> Array:
+        """The same for what `addresses` gave."""
+        result = np.empty((len(addresses), self.width), np.float32)
         for key, block in self._by_feature(result):
-            for positions, values in self.snapshot.values(key, rows):
+            ours = addresses[:, self._keys.index(key)]
+            block[ours < 0] = np.nan
+            for positions, values in self.snapshot.values(key, ours):
                 block[positions] = values
         return result
 

@@ -1,8 +1,9 @@
 """From raw values to the rows that a distance compares, by statistics of a whole collection."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,14 @@ from ..neighbors.tilewise import unit
 from ..recipes.model import LARGEST_VALUE, Recipe
 from .projection import principal_axes
 from .raw import split_groups
+
+
+class Moments(NamedTuple):
+    """Of each column of some rows, after the steps that need no statistics."""
+
+    rows: int
+    mean: Array
+    variance: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,17 +91,17 @@ def distance_of(recipe: Recipe, shapes: Shapes, axes: Array | None = None) -> Di
     if recipe.projection:
         width = sum(tiles * values for tiles, values in shapes) if axes is None else axes.shape[1]
         return build([(1, width)], [1], centered=True)
-    return build(shapes, [group.weight for group in recipe.groups], _centers(recipe))
+    return build(shapes, [group.weight for group in recipe.groups], is_centered(recipe))
 
 
-def fit(
-    recipe: Recipe, shapes: Shapes, blocks: Iterable[Array], sample: Callable[[], Array]
+def fit_scaling(
+    recipe: Recipe, shapes: Shapes, moments: Sequence[Moments], sample: Array
 ) -> Scaling:
-    """Statistics from all `blocks` of raw values, and a projection from a `sample` of them."""
+    """Statistics from the `moments` of all raw values, and a projection from a `sample` of them."""
     width = sum(tiles * values for tiles, values in shapes)
     mean, scale = np.zeros((1, width)), np.ones((1, width))
-    if _centers(recipe):
-        statistics = _moments(_reshaped(recipe, shapes, block) for block in blocks)
+    if is_centered(recipe):
+        statistics = pooled(moments)[1:]
         parts = (split_groups(values[None], shapes) for values in (*statistics, mean[0], scale[0]))
         for group, means, variances, center, factor in zip(recipe.groups, *parts, strict=True):
             # Tiles are pooled, so that any tile can be compared with any other.
@@ -108,11 +117,11 @@ def fit(
                 center[:] = means.mean(axis=1)
     scaling = Scaling(recipe, shapes, mean[0], scale[0])
     if recipe.projection:
-        return replace(scaling, axes=principal_axes(scaling.scaled(sample()), recipe.projection))
+        return replace(scaling, axes=principal_axes(scaling.scaled(sample), recipe.projection))
     return scaling
 
 
-def _centers(recipe: Recipe) -> bool:
+def is_centered(recipe: Recipe) -> bool:
     """Whether the recipe subtracts the collection's mean from some values."""
     return bool(recipe.projection) or any(g.standardize or g.balance for g in recipe.groups)
 
@@ -128,16 +137,17 @@ def _reshaped(recipe: Recipe, shapes: Shapes, raw: Array) -> Array:
     return values
 
 
-def _moments(blocks: Iterable[Array]) -> Sequence[Array]:
-    """Each column's mean and variance. That of a constant column is exactly 0."""
-    count, origin, sums, squares = 0, None, np.zeros(1), np.zeros(1)
-    for block in blocks:
-        origin = block[0].astype(np.float64) if origin is None else origin
-        offsets = block - origin
-        count += len(block)
-        sums, squares = (
-            sums + offsets.sum(axis=0),
-            squares + np.einsum("ij,ij->j", offsets, offsets),
-        )
-    assert origin is not None
-    return origin + sums / count, np.maximum(squares / count - (sums / count) ** 2, 0)
+def moments_of(recipe: Recipe, shapes: Shapes, raw: Array) -> Moments:
+    values = _reshaped(recipe, shapes, raw)
+    offsets = values - values[0].astype(np.float64)  # So a constant column's variance is exactly 0.
+    mean = offsets.mean(axis=0)
+    squares = np.einsum("ij,ij->j", offsets, offsets) / len(values)
+    return Moments(len(values), values[0] + mean, np.maximum(squares - mean**2, 0))
+
+
+def pooled(moments: Sequence[Moments]) -> Moments:
+    """The moments of several blocks taken together."""
+    counts, means, variances = map(np.array, zip(*moments, strict=True))
+    shares, offsets = counts / counts.sum(), means - means[0]
+    mean = shares @ offsets
+    return Moments(counts.sum(), means[0] + mean, shares @ (variances + (offsets - mean) ** 2))

@@ -1,59 +1,91 @@
-"""A view: one recipe's rows for one snapshot, scaled for searching and kept in the local cache."""
+"""A view: one recipe's rows for one snapshot, as they are searched."""
 
-import mmap
-from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import xxhash
 
-from ..errors import CbirError
-from ..files.cache import open_cached, save_array
+from ..files.cache import cached
+from ..files.storage import Files
 from ..kernels.arrays import Array
+from ..neighbors.approximate import ApproximateIndex
 from ..neighbors.exact import ExactIndex
-from ..neighbors.index import row_blocks
-from ..runtime.version import code_version
-from ..store.manifest import StoredRecipe
+from ..neighbors.keys import order_ties
+from ..runtime.cluster import Cluster
+from ..runtime.threads import prefetch, threads
+from ..store.manifest import StoredRecipe, StoredView
 from ..store.snapshot import Snapshot
+from .building import Builder
+from .fitting import Fit
+from .keys import FEWEST_LISTED, stored_view, view_digest
+from .listing import read_lists
+from .own_lists import own_lists
+from .parts import StoredPart, slots_of
 from .raw import RawValues
-from .scaling import Scaling, fit
+from .scaling import Scaling
+from .shelves import Shelf, on_cached_shelf
 
-_SAMPLE_VALUES, _SAMPLE_ROWS = 2**25, 32768
 _SMALL_PRODUCTS = 2e12
 """About a minute of one core. Below it, threads finish before worker processes pay off."""
-
-
-@dataclass(frozen=True)
-class _Built:
-    scaling: Scaling
-    index: ExactIndex
+_RESIDENT_BYTES = 512 * 1024**2
 
 
 class View:
-    """It is built on first use. Only its name travels to a worker, which builds it from the store.
+    """It is the store's, or else it is built in the local cache on first use.
 
-    Rows are numbered as the snapshot's images are.
+    Its rows are numbered as the snapshot's images are. Only its name travels to a worker.
     """
 
-    def __init__(self, snapshot: Snapshot, recipe: StoredRecipe, on_worker: bool = False) -> None:
+    def __init__(self, snapshot: Snapshot, recipe: StoredRecipe) -> None:
         self.snapshot, self.recipe, self.raw = snapshot, recipe, RawValues(snapshot, recipe)
-        digests = [snapshot.manifest.features[key].digest for key in recipe.fingerprints]
-        definition = recipe.recipe.model_dump_json(exclude={"name", "description"})
-        self.key = xxhash.xxh3_128_hexdigest(repr([code_version(), digests, definition]).encode())
-        self._on_worker, self._built = on_worker, _recent.get(self.key) if on_worker else None
+        self.stored = stored_view(snapshot.manifest, recipe)
+        self.digest = view_digest(snapshot.manifest, recipe)
+        self.family = self.stored.family if self.stored else self.digest
+        """The cache keeps all that is made under one fit together, under this name."""
+        self.key = f"{self.digest}-{self.family}"
+        """Equal only for views that give the same answers."""
+        self._last_approximate: ApproximateIndex | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return View, (self.snapshot, self.recipe, True)
+        return _on_worker, (self.snapshot, self.recipe)
 
     @property
     def scaling(self) -> Scaling:
-        return self._open().scaling
+        return self.fit.scaling
+
+    @cached_property
+    def fit(self) -> Fit:
+        return Fit.read(self.raw, self.shelf, self._opened[1].fit)
 
     @property
+    def shelf(self) -> Shelf:
+        return self._opened[0]
+
+    @cached_property
+    def versions(self) -> Array:
+        """What each image is known by in the view's parts and in its graph."""
+        if self.stored:
+            return self.snapshot.numbers("version").view(np.int32)
+        return np.arange(self.snapshot.manifest.images, dtype=np.int32)
+
+    @cached_property
     def index(self) -> ExactIndex:
-        return self._open().index
+        shelf, record = self._opened
+        # Sorting the ties frees the GIL, and takes as long as the rest.
+        ties = threads().submit(lambda: order_ties(self.snapshot.numbers("tie")))
+        large = sum(part.rows.size for part in record.parts) > _RESIDENT_BYTES
+        opening = partial(StoredPart, shelf, one_of_many=large)
+        parts = list(prefetch(opening, record.parts, 8, lambda part: 0))
+        slots = slots_of(parts, self.versions)
+        return ExactIndex(self.scaling.distance, parts, self.fit.center, slots, *ties.result())
+
+    def index_for(self, recall: float | None) -> ExactIndex:
+        """An index that finds at least this share of the nearest. With None, it is exact."""
+        if recall is None or recall >= 1 or self.index.size <= FEWEST_LISTED:
+            return self.index
+        if (index := self._last_approximate) is None or index.recall != recall:
+            index = self._last_approximate = (index or self._approximate).at(recall)
+        return index
 
     def is_small(self, queries: int) -> bool:
         """Whether so many queries are too little work to repay a cluster."""
@@ -61,58 +93,37 @@ class View:
         width = min(self.raw.width, projection.dimensions) if projection else self.raw.width
         return queries * self.snapshot.manifest.images * width < _SMALL_PRODUCTS
 
-    def _open(self) -> _Built:
-        if self._built is None:
-            self._built = open_cached(f"view-{self.key}", self._write, self._read)
-            if self._on_worker:
-                _recent.clear()
-                _recent[self.key] = self._built
-        return self._built
+    @cached_property
+    def _opened(self) -> tuple[Shelf, StoredView]:
+        if self.stored:
+            cached(f"view-{self.family}", lambda _: None)  # It marks the family as in use.
+            return Shelf(self.snapshot.reader, self.family), self.stored
 
-    def _read(self, folder: Path) -> _Built:
-        mean, scale = np.load(folder / "statistics.npy")
-        axes = np.load(folder / "axes.npy") if (folder / "axes.npy").exists() else None
-        scaling = Scaling(self.recipe.recipe, self.raw.shapes, mean, scale, axes)
-        with (folder / "rows").open("rb") as file:
-            rows = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        covered, ties, by_tie = (
-            np.load(folder / f"{name}.npy", "r") for name in ("covered", "ties", "by_tie")
-        )
-        return _Built(scaling, ExactIndex(scaling.distance, rows, covered, ties, by_tie, self.key))
+        def build(files: Files) -> StoredView:
+            return Builder(self.raw, self.versions, files, Cluster(workers=0)).build(False)
 
-    def _write(self, folder: Path) -> None:
-        raw, covered = self.raw, self.raw.covered()
-        if not covered.any():
-            raise CbirError(
-                f"No image has the features of {self.recipe.name}. Index or import them."
-            )
-        by_tie = _shuffled(self.snapshot.paths)
-        ties = np.empty_like(by_tie)
-        ties[by_tie] = np.arange(len(ties))
-        sample = np.sort(by_tie[covered[by_tie]][: min(_SAMPLE_ROWS, _SAMPLE_VALUES // raw.width)])
-        blocks = map(raw.read, row_blocks(np.flatnonzero(covered), raw.width))
-        scaling = fit(self.recipe.recipe, raw.shapes, blocks, lambda: raw.read(sample))
+        return on_cached_shelf(f"view-{self.family}", StoredView, build)
 
-        with (folder / "rows").open("wb") as file:
-            for rows in row_blocks(np.arange(len(covered)), raw.width):
-                values = raw.read(rows)
-                values[~covered[rows]] = 0
-                file.write(np.ascontiguousarray(scaling.rows(values)).data)
-        statistics = np.array([scaling.mean, scaling.scale])
-        arrays = {"covered": covered, "ties": ties, "by_tie": by_tie, "statistics": statistics}
-        for name, array in {**arrays, "axes": scaling.axes}.items():
-            if array is not None:
-                save_array(folder / f"{name}.npy", array)
+    @cached_property
+    def _approximate(self) -> ApproximateIndex:
+        (shelf, record), exact = self._opened, self.index
+        if record.lists:
+            lists, parts, slots = read_lists(shelf, record.lists), exact.parts, exact.slots
+        else:
+            lists, parts = own_lists(exact, self.fit, self.versions, self.family)
+            slots = slots_of(parts, self.versions)
+        layout = exact.center, slots, exact.ties, exact.by_tie
+        return ApproximateIndex(lists, exact.distance, parts, *layout)
 
 
-_recent: dict[str, _Built] = {}
-"""The last view that a worker opened, which its next task will want too."""
+_recent: dict[str, View] = {}
+"""The last view that a worker was sent, which its next task will want too."""
 
 
-def _shuffled(paths: pa.Array) -> Array:
-    """The rows by a hash of their paths, since path order would favor the first class folder."""
-    parts = (
-        paths.slice(start, 2**16).cast("large_binary") for start in range(0, len(paths), 2**16)
-    )
-    hashes = [np.fromiter(map(xxhash.xxh3_64_intdigest, p.to_pylist()), np.uint64) for p in parts]
-    return np.argsort(np.concatenate(hashes), kind="stable").astype(np.int32)
+def _on_worker(snapshot: Snapshot, recipe: StoredRecipe) -> View:
+    view = View(snapshot, recipe)
+    # The same answers may come from other files, as after a compaction.
+    key = repr([view.key, snapshot.files.location, snapshot.manifest.catalog, view.stored, recipe])
+    if (known := _recent.get(key)) is None:
+        _recent.clear()
+    return known or _recent.setdefault(key, view)

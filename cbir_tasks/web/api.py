@@ -10,7 +10,7 @@ from fastapi import FastAPI, HTTPException, Query, Request, Response
 from .. import __version__
 from . import browsing, searching
 from .failures import answer_failures
-from .following import Follower
+from .following import Follower, Use
 from .models import Browse, Failure, Folders, ImagePage, Info, Results, SearchRequest, StoredPath
 from .thumbnails import ThumbnailCache
 from .workload import Lane, Uploads
@@ -48,7 +48,7 @@ def application(follower: Follower) -> FastAPI:
 
     async def answer(asked: SearchRequest, upload: bytes | None) -> Results:
         results = await searches.run(lambda: searching.search(follower.store, asked, upload))
-        follower.used.add(results.recipe)
+        follower.used.add(Use(results.recipe, asked.rerank, asked.recall is not None))
         return results
 
     @app.get("/api/info")

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,13 +12,19 @@ from ..errors import CbirError
 from ..files.locations import redact
 
 
+class Use(NamedTuple):
+    recipe: str
+    rerank: bool = False
+    approximate: bool = False
+
+
 class Follower:
     """A request reads `store` once, and so sees one whole snapshot."""
 
     def __init__(self, store: Store, tell: Callable[[str], None], interval: float = 2.0) -> None:
         self.store, self._tell, self._interval = store, tell, interval
-        self.used: set[str] = set()
-        """The recipes that have been asked for, whose views are worth building ahead."""
+        self.used: set[Use] = set()
+        """The searches that have been asked for, whose needs are worth building ahead."""
         self._stopped = threading.Event()
         self._troubled = False
 
@@ -52,7 +59,9 @@ class Follower:
             self.refresh()
 
 
-def _warm(store: Store, used: Iterable[str]) -> None:
+def _warm(store: Store, used: Iterable[Use]) -> None:
     store.table(["content", *store.columns])
-    for name in {store.recipes[0], *used}.intersection(store.recipes):
-        store.prepare(name)
+    prepared = store.info()["prepared"]
+    for use in {Use(store.recipes[0], "rerank" in prepared, "recall" in prepared), *used}:
+        if use.recipe in store.recipes:
+            store.prepare(use.recipe, rerank=use.rerank, recall=0.9 if use.approximate else None)

@@ -36,6 +36,9 @@ class SearchRequest(Filters):
     k: int = Field(10, ge=1, le=MAX_RESULTS)
     recipe: Pattern | None = Field(None, description="One of the store's; by default its first")
     rerank: bool = False
+    recall: float | None = Field(
+        None, gt=0, le=1, description="Search approximately, for this share"
+    )
     crop: Pattern | None = Field(
         None, description="Of the first example: left,top,right,bottom as fractions"
     )

@@ -32,6 +32,7 @@ def search(store: Store, asked: SearchRequest, upload: bytes | None) -> Results:
         combine=len(asked.id) + (image is not None) > 1,
         recipe=recipe,
         rerank=asked.rerank,
+        recall=asked.recall,
         max_distance=asked.max_distance,
         folder=asked.folder,
         glob=asked.glob,

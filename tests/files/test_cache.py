@@ -1,6 +1,7 @@
 """The cache under damage, under its size limit, and among several users."""
 
 import errno
+import itertools
 import os
 import shutil
 import subprocess
@@ -68,12 +69,13 @@ def answer(place):
 def test_a_damaged_view_codes_or_graph_is_rebuilt(root, tmp_path, damage):
     vector_store(tmp_path / "store", VECTORS)
     expected = answer(tmp_path / "store")
-    assert [name.partition("-")[0] for name in names(root)] == ["codes", "graph", "view"]
-    files = {file: file.read_bytes() for file in root.glob("entries/*/[!.]*")}
-    for file in [*files, *root.glob("entries/*/.*")]:
+    kinds = ["*.codes", "*.rows", "*.graph", "*.npz", "record.json", ".files.sealed"]
+    for kind, pick in itertools.product(kinds, (min, max)):
+        sound = (file := pick(root.rglob(kind))).read_bytes()
         damage(file)
         assert answer(tmp_path / "store") == expected
-        assert all(each.read_bytes() == data for each, data in files.items())
+        assert check_cache() == []
+        assert kind not in kinds[:3] or sound in [each.read_bytes() for each in root.rglob(kind)]
 
 
 def test_a_large_file_is_read_only_if_it_was_touched_or_the_cache_is_checked(root, monkeypatch):
@@ -158,13 +160,13 @@ def test_a_view_its_codes_and_its_graph_stay_until_another_view_is_used(
     answer(tmp_path / "a")
     built = {file: file.stat().st_mtime_ns for file in root.glob("entries/*/*")}
     first = names(root)
-    assert len(first) == 3
+    assert len(first) == 2
     for key in ("file-catalog", "model-network"):
         put(key)
         answer(tmp_path / "a")
     assert {file: file.stat().st_mtime_ns for file in built} == built
     answer(tmp_path / "b")
-    assert len(names(root)) == 3 and not set(names(root)) & set(first)
+    assert len(names(root)) == 2 and not set(names(root)) & set(first)
 
 
 def test_the_least_recently_used_go_first(root, monkeypatch):

@@ -101,10 +101,9 @@ def test_blank_tiles_count_as_opposite_with_codes_and_without():
             shares = cosine.explain([group[[a, b]] for group in groups])
             assert shares.sum() == pytest.approx(expected, rel=2e-6, abs=1e-12)
 
-    numbers, everyone = np.arange(CODED), np.ones(CODED, bool)
-    index = ExactIndex(cosine, rows, everyone, numbers, numbers)
-    found = index.nearest(rows[:24], 10, everyone, np.full(24, -1))
-    assert "codes" in vars(index)
+    index = ExactIndex.of(cosine, rows)
+    found = index.nearest(rows[:24], 10, index.covered, np.full(24, -1))
+    assert "codes" in vars(index.parts[0])
     np.testing.assert_array_equal(found.rows, np.argsort(table, kind="stable")[:, :10])
     np.testing.assert_array_equal(found.distances, np.sort(table)[:, :10])
 

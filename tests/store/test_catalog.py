@@ -40,9 +40,9 @@ def test_any_revisions_leave_the_rows_that_a_dict_has(tmp_path, monkeypatch, see
         if chance.random() < 0.2:
             revision.drop_columns(["user:n"])
             model = {path: row | {"user:n": None} for path, row in model.items()}
-        changed = np.array([chance.random() < 0.1 for _ in model], bool)
-        revision.set_columns({"user:n": pa.array(np.arange(len(model)))}, changed)
-        for row in np.flatnonzero(changed):
+        changed = np.flatnonzero([chance.random() < 0.1 for _ in model])
+        revision.set_columns(changed, {"user:n": pa.array(changed)})
+        for row in changed:
             model[sorted(model)[row]]["user:n"] = row
         manifest = revision.finish(manifest)
 

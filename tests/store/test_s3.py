@@ -5,15 +5,17 @@ import shutil
 import subprocess
 import sys
 import uuid
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
 import cbir_tasks as cbir
 from cbir_tasks.files.locations import Location, forget_connections, redact
-from cbir_tasks.files.storage import open_files
+from cbir_tasks.files.storage import Files, open_files
 from cbir_tasks.sources.kinds import open_source
 from tests.conftest import program
 from tests.support.servers import minio, write_images
@@ -205,3 +207,39 @@ def test_other_sources(kind, photos, servers, tmp_path):
     assert cbir.index(source, tmp_path / "store", "tiles")["added"] == 12
     again = cbir.index(source, tmp_path / "store")
     assert (again["snapshot"], again["unchanged"]) == (1, 12), json.dumps(again)
+
+
+def test_a_new_reader_fetches_only_what_its_search_needs(store, servers, tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(200, 256))[np.arange(20_000) % 200] + random.normal(
+        size=(20_000, 256)
+    )
+    cbir.import_vectors(vectors, store, list(map(str, range(20_000))), "v", prepare=["recall"])
+    fetched, files = Counter(), open_files(store)
+
+    def counted(read):
+        def call(self, name, *span):
+            fetched[name.rpartition(".")[2]] += len(data := read(self, name, *span))
+            return data
+
+        return call
+
+    for name in ("read", "read_range"):
+        monkeypatch.setattr(Files, name, counted(getattr(Files, name)))
+    monkeypatch.setenv("CBIR_CACHE", str(tmp_path))
+    approximate = cbir.open_store(store).query(id="7", recall=0.9)
+    assert 0 < fetched["rows"] < vectors.size * 4 / 20 and not fetched["codes"]
+
+    (name,) = (name for name in files.walk("views") if name.endswith(".rows"))
+    sound = files.read(name)
+    files.write({name: bytes(len(sound))})
+    with pytest.raises(cbir.CbirError, match="damaged"):
+        cbir.open_store(store).query(id="7", recall=0.9)
+    files.write({name: sound})
+
+    fetched.clear()
+    for _ in range(2):
+        assert (
+            cbir.open_store(store).query(vector=vectors[7], k=11)["path"][1:] == approximate["path"]
+        )
+    assert (fetched["rows"], fetched["0"]) == (vectors.size * 4, 0)  # A segment's chunk is c.0.0.0.

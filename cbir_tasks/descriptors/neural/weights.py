@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ...errors import CbirError
+from ...runtime.container import memory_limit
 from ..declaration import Parameters
 
 _SETTINGS = ("config.json", "preprocessor_config.json")
@@ -72,9 +73,7 @@ def suitable_workers() -> int | None:
     """Each worker holds the model: a few keep a GPU fed, and on a CPU memory sets the limit."""
     if shutil.which("nvidia-smi"):
         return 4
-    import psutil
-
-    return max(1, int(psutil.virtual_memory().total // _WORKER_BYTES))
+    return max(1, int(memory_limit() // _WORKER_BYTES))
 
 
 def _lacking(folder: Path) -> str | None:
