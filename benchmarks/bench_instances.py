@@ -97,8 +97,8 @@ ALTERATIONS = {
 
 def bench_reordering(scratch):
     store = indexed(scratch, photos("holidays"), ["standard", "instances"])
-    alone, only = (store.evaluate(recipe=name).summary[0]["mAP"] for name in store.recipes)
-    both = store.evaluate(recipe="standard", keypoints=True).summary[0]["mAP"]
+    alone, only = (cbir.evaluate(store, recipes=name).summary()[0]["mAP"] for name in store.recipes)
+    both = cbir.evaluate(store, recipes="standard", keypoints=True).summary()[0]["mAP"]
     work = "mAP on holidays of `standard --keypoints`, against `standard` and `instances`"
     peers = f"{alone:.3f}, {only:.3f}"
     yield Row(work, f"{both:.3f}", peers, "", "ahead", both > max(alone, only))

@@ -1,5 +1,6 @@
 """The commands that search a store: query, duplicates and serve."""
 
+import json
 import os
 import sys
 from itertools import groupby
@@ -11,7 +12,7 @@ import cbir_tasks
 
 from . import options
 from .options import all_of, command, flag, one_of
-from .output import Console, print_results, print_table, say, tell
+from .output import Console, harmless, print_results, print_table, say, tell
 
 
 @command()
@@ -44,6 +45,7 @@ def query(
       cbir query photos.cbir cat.jpg -k 20 --sheet cats.html
       cbir query photos.cbir --id 2026/owl.jpg --folder 2025 --where 'width >= 2000'
       cbir query photos.cbir a.jpg b.jpg --combine --unlike c.jpg -0 | xargs -0 ls -l
+      cbir query catalog.cbir snapshot.jpg --recipe instances --sheet found.html
     """
     if print0 and (as_json or as_csv):
         raise click.UsageError("Choose one of --print0, --json and --csv.")
@@ -56,7 +58,8 @@ def query(
         settings["k"] = max(len(current), 1) if k is None else k
     examples = [sys.stdin.buffer if image == "-" else image for image in images]
     results = current.query(examples, **settings)
-    if measured := (results.schema.metadata or {}).get(b"cbir.recall"):
+    notes = results.schema.metadata or {}
+    if measured := notes.get(b"cbir.recall"):
         tell(f"Recall, as measured on the store's own vectors: {measured.decode()}")
     if sheet:
         current.show(results).save(sheet)
@@ -64,6 +67,10 @@ def query(
         _print_paths(results, current.source)
     elif not print_results(results, as_json, as_csv):
         _print_queries(results.to_pylist())
+    filtered = any(settings[name] for name in ("folder", "glob", "where"))
+    place = "among the images that pass the filters" if filtered else "in the store"
+    for name in json.loads(notes.get(b"cbir.not_found", "[]")):
+        tell(f"Not found {place}: {harmless(name)}. No result is verified.")
 
 
 def _print_paths(results: Any, source: str | None) -> None:
@@ -81,7 +88,9 @@ def _print_queries(rows: list[dict[str, Any]]) -> None:
     for start, stop in zip(starts, [*starts[1:], len(rows)], strict=False):
         found = rows[start:stop]
         say(f"Query: {found[0]['query']}")
-        carried = [name for name in found[0] if name not in ("query", "path", "explanation")]
+        apart = ["query", "path", "explanation"]
+        apart += ["outline", "query_outline"] if "query_outline" in found[0] else []
+        carried = [name for name in found[0] if name not in apart]
         print_table(found, [*carried, "path"])
         for row in found if "explanation" in found[0] else ():
             say()

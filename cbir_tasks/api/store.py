@@ -281,6 +281,7 @@ class Store:
         vector: Any = None,
         recipe: RecipeLike | None = None,
         rerank: bool = False,
+        keypoints: bool = False,
         recall: float | None = None,
         combine: bool = False,
         unlike: Several[Any] = None,
@@ -305,6 +306,8 @@ class Store:
             vector: Query by raw values: one vector, or a matrix of `queries x values`.
             recipe: A recipe's name or TOML file. By default, the store's first.
             rerank: Re-order by diffusion over the neighbor graph, which adds the column `score`.
+            keypoints: Move those of the first 100 results whose keypoints match the query's to the
+                front. The store must have the recipe `instances`.
             recall: Search approximately, for at least this share of the nearest, such as 0.95.
                 The distances stay exact.
             combine: Make one query of all the examples.
@@ -324,6 +327,9 @@ class Store:
             An Arrow table of `query`, `rank` (from 1), `path` and `distance`. A column of the store
             that has the name of one of the results' own is called `user:rank`, for example. With
             `recall`, the schema's metadata has the recall that was measured, as `cbir.recall`.
+            Under `instances` or with `keypoints`, there are also `matches`, `verified`, `outline`
+            and `query_outline`. Under `instances`, the metadata `cbir.not_found` lists as JSON
+            the queries that have no verified result.
 
         Example:
             >>> store.query("photos/cat/00.jpg", k=1, columns="width").to_pylist()
@@ -337,6 +343,7 @@ class Store:
         from ..search.examples import gather
         from ..search.filters import select
         from ..search.querying import Search
+        from ..search.reranking import Reranker
 
         at_least(1, k=k)
         at_least(0, max_distance=max_distance)
@@ -353,9 +360,18 @@ class Store:
             example.crop = as_box(crop)
         filters = [several(each) for each in (folder, glob, where)]
         allowed = select(snapshot, *filters) if any(filters) else None
-        like, against = (with_values(view, each, self._monitor) for each in (like, against))
-        k, reranker = min(k, max(len(self), 1)), self._reranker(view, rerank)
-        search = Search(view, k, reranker, allowed, max_distance, several(columns), recall)
+        k, options = min(k, max(len(self), 1)), (allowed, max_distance, several(columns), recall)
+        if view.recipe.recipe.has_keypoints:
+            from ..search.keypoints import KeypointSearch, refuse
+
+            refuse(view, rerank=rerank, explain=explain, unlike=against, vector=vector is not None)
+            search: Search = KeypointSearch(view, k, Reranker(), *options)
+            like = with_values(view, like, self._monitor, view)
+        else:
+            checker = self._keypoint_view() if keypoints else None
+            like = with_values(view, like, self._monitor, checker)
+            against = with_values(view, against, self._monitor)
+            search = Search(view, k, self._reranker(view, rerank, checker), *options)
         return search.together(like, against) if combine else search.each(like, explain)
 
     def prepare(
@@ -371,7 +387,11 @@ class Store:
         Example:
             >>> store.prepare(rerank=True)
         """
-        if len(self) and (covered := self._view(recipe).raw.covered()).any():
+        if len(self) and (covered := (view := self._view(recipe)).raw.covered()).any():
+            if view.recipe.recipe.has_keypoints:
+                index = view.keypoints
+                index.rank(index.stored(int(covered.argmax())), 1, index.masks(covered))
+                return
             path = self._snapshot.paths[int(covered.argmax())].as_py()
             for each in {None, recall}:
                 self.query(id=path, k=1, recipe=recipe, rerank=rerank, recall=each)
@@ -452,9 +472,19 @@ class Store:
             self._named_views[None if recipe is None else str(recipe)] = view
         return view
 
-    def _reranker(self, view: View, wanted: bool) -> Reranker:
+    def _keypoint_view(self) -> View:
+        from ..views.choosing import keypoint_recipe
+
+        found = keypoint_recipe(self._snapshot)
+        return self._view(found.name if found in self._manifest.recipes else found.recipe)
+
+    def _reranker(self, view: View, wanted: bool, checker: View | None = None) -> Reranker:
         from ..search.reranking import Reranker, open_diffusion
 
+        if checker:
+            from ..search.keypoints import KeypointCheck
+
+            return KeypointCheck(checker, self._reranker(view, wanted))
         if not wanted:
             return Reranker()
         if view.key not in self._rerankers:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..kernels.arrays import Array
+from ..search.examples import Example
 from ..search.reranking import Reranker
 from ..views.view import View
 from .measures import BlockScores, Measure, depth_needed, score_block
@@ -31,6 +32,8 @@ class Scoring:
     keep: int
     """How many of each query's nearest to return."""
     recall: float | None = None
+    points: View | None = None
+    """Set where the queries' keypoints are needed, which are its raw values."""
 
 
 def split_queries(relevance: Relevance, keep: int) -> Iterator[slice]:
@@ -44,14 +47,25 @@ def split_queries(relevance: Relevance, keep: int) -> Iterator[slice]:
 
 def score(scoring: Scoring, block: slice) -> tuple[BlockScores, Array]:
     """The block's scores, and its queries' nearest gallery rows, padded with -1."""
-    index, relevance, reranker = scoring.gallery.index, scoring.relevance, scoring.reranker
+    relevance, reranker = scoring.relevance, scoring.reranker
     rows = relevance.queries[block]
+    needed = depth_needed(scoring.measures, relevance)
+    complete = needed is None or needed > _DEEPEST_LIST
+    points: Array = scoring.points.raw.read(rows) if scoring.points else np.empty((0, 0))
+    if scoring.gallery.recipe.recipe.has_keypoints:
+        from .keypoints import keypoint_ranks
+
+        reach = None if complete else max(scoring.keep, needed or 0)
+        found, first = keypoint_ranks(
+            scoring.gallery, points, relevance, block, reach, scoring.keep
+        )
+        scores = score_block(scoring.measures, relevance, block.start, block.stop, *found, complete)
+        return scores, first
+    index = scoring.gallery.index
     if scoring.queries:
         queries = scoring.gallery.scaling.rows(scoring.queries.raw.read(rows))
     else:
         queries = index.take(rows)
-    needed = depth_needed(scoring.measures, relevance)
-    complete = needed is None or needed > _DEEPEST_LIST
     depth = max(scoring.keep, reranker.depth, 0 if complete else needed or 0)
     searcher, own = scoring.gallery.index_for(scoring.recall), relevance.own[block]
     if complete:
@@ -68,7 +82,7 @@ def score(scoring: Scoring, block: slice) -> tuple[BlockScores, Array]:
         found, nearest = full_ranks(index, queries, relevance, block, depth, head)
     else:
         nearest = searcher.nearest(queries, depth, relevance.gallery, own)
-    listed = reranker.reorder(nearest).rows
+    listed = reranker.reorder(nearest, [[Example("", points=each)] for each in points]).rows
     if not complete:
         found = listed_ranks(listed, relevance, block)
     elif reranker.depth:

@@ -19,7 +19,7 @@ from ..runtime.cluster import Cluster
 from ..runtime.version import code_version
 from ..search.reranking import Reranker, open_diffusion
 from ..store.snapshot import Snapshot
-from ..views.choosing import choose_recipe
+from ..views.choosing import choose_recipe, keypoint_recipe
 from ..views.raw import RawValues
 from ..views.view import View
 from .blocks import Scoring, score, split_queries
@@ -38,6 +38,7 @@ class EvaluateOptions:
     recipes: Sequence[RecipeLike]
     measures: Sequence[str]
     rerank: bool = False
+    keypoints: bool = False
     recall: float | None = None
     sample: int | None = None
     seed: int = 0
@@ -71,11 +72,19 @@ class EvaluationJob:
             raise CbirError("Two different recipes have the same name. Rename one.")
         self._views = [View(gallery, recipe) for recipe in self.recipes]
         self._query_views = [_counterpart(queries, view) for view in self._views] if queries else []
+        self._checker = View(gallery, keypoint_recipe(gallery)) if options.keypoints else None
+        self._points = self._checker and (
+            _counterpart(queries, self._checker) if queries else self._checker
+        )
         self._cases = [
             _Case(recipe.name, n, options.recall) for n, recipe in enumerate(self.recipes)
         ]
         if options.recall is not None:
-            self._cases += [_Case(f"{name} (exact)", n, None) for name, n, _ in self._cases]
+            self._cases += [
+                _Case(f"{name} (exact)", n, None)
+                for name, n, _ in self._cases
+                if not self.recipes[n].recipe.has_keypoints
+            ]
 
     @contextmanager
     def run(self) -> Iterator[Evaluation]:
@@ -94,12 +103,13 @@ class EvaluationJob:
         self.relevance: Relevance = stage("judge relevance", judge)
         self.keep = max(NEAREST_DEPTH, min(options.trec, self.relevance.counts["gallery"]))
         self.blocks = list(split_queries(self.relevance, self.keep))
+        steps = ["diffusion"] * options.rerank + ["keypoints"] * options.keypoints
         provenance = {
             "store": str(self.gallery.files.location),
             "snapshot": self.gallery.manifest.snapshot,
             "query store": self.queries
             and f"{self.queries.files.location}, snapshot {self.queries.manifest.snapshot}",
-            "re-ranking": "diffusion" if options.rerank else "none",
+            "re-ranking": ", then ".join(steps) or "none",
             "search": f"approximate, at a recall of {options.recall:g}"
             if options.recall
             else "exact",
@@ -111,8 +121,12 @@ class EvaluationJob:
         }
         given = options.labels, options.query_labels
         files = [Location.of(file) for file in given if isinstance(file, str | os.PathLike)]
-        views = [view.key for view in self._views + self._query_views]
-        settings = code_version(), views, self.measures, options.rerank, options.recall, self.keep
+        views = [
+            view.key
+            for view in (*self._views, *self._query_views, self._checker, self._points)
+            if view
+        ]
+        settings = code_version(), views, self.measures, steps, options.recall, self.keep
         with checkpoints(self.relevance, settings) as self._saved:
             results = [
                 stage(f"rank {case.name}", partial(self._rank, number))
@@ -134,6 +148,14 @@ class EvaluationJob:
         """The blocks of one of the cases in order, with their scores and nearest rows."""
         return ((block, *self._saved.load(number, block)) for block in self.blocks)
 
+    def _reranker(self, view: View) -> Reranker:
+        reranker = open_diffusion(view, self.cluster) if self.options.rerank else Reranker()
+        if self._checker is None:
+            return reranker
+        from ..search.keypoints import KeypointCheck
+
+        return KeypointCheck(self._checker, reranker)
+
     def _rank(self, number: int) -> RecipeResult:
         name, place, recall = self._cases[number]
         view, relevance, cluster = self._views[place], self.relevance, self.cluster
@@ -142,11 +164,21 @@ class EvaluationJob:
         count = sum(block.stop - block.start for block in left)
         if count < len(relevance.queries):
             cluster.monitor.note(f"Resuming {name}: {count:,} queries are left.")
-        reranker = open_diffusion(view, cluster) if self.options.rerank else Reranker()
-        scoring = Scoring(view, asked, relevance, self.measures, reranker, self.keep, recall)
-        here = cluster.stays_here(view.is_small(count))
-        if here and left:
-            view.index_for(recall)  # Once, and not by each thread.
+        checker: View | None
+        points: View | None
+        if view.recipe.recipe.has_keypoints:
+            reranker, checker, points = Reranker(), view, asked or view
+        else:
+            reranker, checker, points = self._reranker(view), self._checker, self._points
+        scoring = Scoring(
+            view, asked, relevance, self.measures, reranker, self.keep, recall, points
+        )
+        here = cluster.stays_here(view.is_small(count) and (checker or view).is_small(count))
+        if here and left:  # Once, and not by each thread.
+            if checker:
+                _ = checker.keypoints
+            if checker is not view:
+                view.index_for(recall)
         with cluster.monitor.progress(f"Ranking {name}", count) as advance:
             for block, found in cluster.map(score, scoring, left, here=here) if left else ():
                 self._saved.save(number, block, *found)

@@ -101,8 +101,11 @@ class Recipe(Data):
     def _keypoints_alone(self) -> Self:
         uses = [use for group in self.groups for use in group.descriptors]
         if self.has_keypoints or any(use.name == "keypoints" for use in uses):
-            alone = [Group(descriptors=[use]) for use in uses[:1] if use.name == "keypoints"]
-            if not self.has_keypoints or self.groups != alone or self.projection:
+            alone = self.groups == [Group.model_validate({"descriptors": uses[:1]})]
+            if (
+                not (self.has_keypoints and uses[0].name == "keypoints" and alone)
+                or self.projection
+            ):
                 raise ValueError(
                     "keypoints are no vector: the descriptor and the distance of that name go "
                     "together, with no other descriptor, tiling, scaling or projection. "

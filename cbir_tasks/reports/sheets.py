@@ -24,10 +24,12 @@ from ..images.decoding import decode
 from ..images.thumbnails import small_jpeg, thumbnail
 from ..runtime.threads import threads
 from ..store.snapshot import Snapshot
+from .outlines import outlined
 from .output import replace_file
 from .pages import render
 
 _MOST_CARDS = 2000
+_MATCH_COLUMNS = {"matches", "verified", "outline", "query_outline"}
 _SIDE, _ACROSS = 160, 6
 
 
@@ -38,6 +40,8 @@ class Card:
     role: str = ""
     badge: str = ""
     jpeg: bytes | None = field(default=None, repr=False)
+    outline: Any = None
+    verified: bool = False
 
 
 @dataclass(repr=False)
@@ -102,6 +106,7 @@ def make_sheet(images: Any, snapshot: Snapshot) -> Sheet:
     table = _as_table(images)
     names, source = set(table.column_names), snapshot.manifest.source
     used = names & {"path", "query", "rank", "distance", "group", "kind"}
+    used |= _MATCH_COLUMNS if names >= _MATCH_COLUMNS else set()
     shown = [row for row in table.select(list(used))[:_MOST_CARDS].to_pylist() if row["path"]]
     if retyped := [row for row in shown if snapshot.find(row["path"]) is None]:
         found = match_paths(strings(row["path"] for row in retyped), snapshot.paths, source)
@@ -112,10 +117,7 @@ def make_sheet(images: Any, snapshot: Snapshot) -> Sheet:
         rows = [(f"Group {n}", list(map(_copy, g))) for n, g in groupby(shown, itemgetter("group"))]
     elif names >= {"query", "rank", "distance"}:
         title = "Nearest images"
-        rows = [
-            (name, [Card(name, name, "query", "query"), *map(_result, results)])
-            for name, results in groupby(shown, itemgetter("query"))
-        ]
+        rows = [_answer(name, list(found)) for name, found in groupby(shown, itemgetter("query"))]
     else:
         title, cards = "Images", [Card(row["path"], row["path"]) for row in shown]
         rows = [(f"{len(table):,} in all", cards)] if cards else []
@@ -127,6 +129,8 @@ def make_sheet(images: Any, snapshot: Snapshot) -> Sheet:
             with suppress(OSError, ValueError, CbirError):
                 if (file := Path(to_name(card.path))).is_file():
                     card.jpeg = small_jpeg(decode(file.read_bytes()).pixels, _SIDE)
+        if card.jpeg and card.outline is not None:
+            card.jpeg = outlined(card.jpeg, card.outline, card.verified)
 
     list(threads().map(load, [card for _, row in rows for card in row]))
     return Sheet(title, rows, max(len(table) - _MOST_CARDS, 0))
@@ -136,8 +140,23 @@ def _copy(row: dict[str, Any]) -> Card:
     return Card(row["path"], row["path"], "query" if row["kind"] == "original" else "", row["kind"])
 
 
+def _answer(name: str, results: list[dict[str, Any]]) -> tuple[str, list[Card]]:
+    query, cards = Card(name, name, "query", "query"), list(map(_result, results))
+    if "verified" in results[0]:
+        query.outline, query.verified = results[0]["query_outline"], cards[0].verified
+        if not any(card.verified for card in cards):
+            name, query.badge = f"{name}: not found, since no result is verified", "not found"
+    return name, [query, *cards]
+
+
 def _result(row: dict[str, Any]) -> Card:
-    return Card(row["path"], f"{row['distance'] or 0:.3g}  {row['path']}", badge=str(row["rank"]))
+    card = Card(row["path"], f"{row['distance'] or 0:.3g}  {row['path']}", badge=str(row["rank"]))
+    if "verified" in row:
+        card.outline, card.verified = row["outline"], str(row["verified"]).lower() == "true"
+        card.caption = f"{row['matches']} matches  {row['path']}"
+        if card.verified:
+            card.role, card.badge = "hit", f"{card.badge} verified"
+    return card
 
 
 def _as_table(images: Any) -> pa.Table:

@@ -1,6 +1,7 @@
 """Compute the raw values of the examples that are pictures."""
 
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -9,27 +10,34 @@ from ..descriptors.declaration import DescriptorError
 from ..errors import BadImageError, CbirError
 from ..neighbors.distance import side_by_side
 from ..recipes.loading import features_of
+from ..recipes.model import Feature
 from ..runtime.progress import Monitor
 from ..runtime.threads import threads
 from ..views.view import View
 from .examples import Example
 
 
-def with_values(view: View, examples: list[Example], monitor: Monitor) -> list[Example]:
-    """The usable examples, each with raw values unless the store's serve. Files are read once."""
+def with_values(
+    view: View, examples: list[Example], monitor: Monitor, keypoints: View | None = None
+) -> list[Example]:
+    """The usable examples, each with raw values unless the store's serve. Files are read once.
+
+    They get their points under the view `keypoints`, and then no raw values if that is `view`.
+    """
     name, width = view.recipe.name, view.raw.width
     for example in examples:
         if example.raw is not None and len(example.raw) != width:
             raise CbirError(f"Vectors of {name} have {width} values, not {len(example.raw)}.")
     pictures = [e for e in examples if e.raw is None and (e.row < 0 or e.crop)]
-    if pictures and (faults := _describe(view, pictures)):
+    if pictures and (faults := _describe(view, pictures, keypoints)):
         if len(faults) == len(examples):
             raise BadImageError(faults[0])
         monitor.note(f"Passed over {len(faults):,} of the folder's files. {faults[0]}")
-    return [e for e in examples if e.raw is not None or not e.optional]
+    described = attrgetter("points" if view is keypoints else "raw")
+    return [e for e in examples if described(e) is not None or not e.optional]
 
 
-def _describe(view: View, examples: list[Example]) -> list[str]:
+def _describe(view: View, examples: list[Example], keypoints: View | None) -> list[str]:
     """Set each one's raw values, and return what is wrong with those that were passed over."""
     recipe = view.recipe
     if recipe.imported:
@@ -40,22 +48,26 @@ def _describe(view: View, examples: list[Example]) -> list[str]:
     from ..descriptors.tile import Tile
     from ..recipes.describing import describe_each
 
-    groups = features_of(recipe.recipe)
-    if [[feature.fingerprint for feature in group] for group in groups] != recipe.features:
-        raise CbirError(
-            f"The descriptors of {recipe.name} have changed since this snapshot. "
-            "Run `cbir index` again, or query by --id."
-        )
+    groups, zooms = ([], []) if view is keypoints else (_features(view), [1])
+    if keypoints:
+        from ..descriptors.keypoints.extraction import QUERY_ZOOM, query_keypoints
+
+        zooms, settings = [*zooms, QUERY_ZOOM], _features(keypoints)[0][0].parameters
 
     def fill(batch: list[Example]) -> list[str]:
         tiles, faults = {}, []
         for example in batch:
             try:
-                tiles[example] = Tile(example.pixels(view.snapshot))
+                pictures = example.pixels(view.snapshot, zooms)
             except BadImageError as error:
                 if not example.optional:
                     raise
                 faults.append(str(error))
+                continue
+            if keypoints:
+                example.points = query_keypoints(Tile(pictures[-1]), **settings)
+            if groups:
+                tiles[example] = Tile(pictures[0])
         if not (images := list(tiles.values())):
             return faults
         results = [[describe_each(images, feature) for feature in group] for group in groups]
@@ -69,7 +81,17 @@ def _describe(view: View, examples: list[Example]) -> list[str]:
                 example.raw = side_by_side([np.hstack(group)[None] for group in values])[0]
         return faults
 
-    step = max(1, *(feature.descriptor.batch for group in groups for feature in group))
+    step = max([1, *(feature.descriptor.batch for group in groups for feature in group)])
     batches = [examples[start : start + step] for start in range(0, len(examples), step)]
     alone = len(batches) < 4 or step > 1
     return list(chain.from_iterable(map(fill, batches) if alone else threads().map(fill, batches)))
+
+
+def _features(view: View) -> list[list[Feature]]:
+    groups = features_of(view.recipe.recipe)
+    if [[feature.fingerprint for feature in group] for group in groups] != view.recipe.features:
+        raise CbirError(
+            f"The descriptors of {view.recipe.name} have changed since this snapshot. "
+            "Run `cbir index` again, or query by --id."
+        )
+    return groups

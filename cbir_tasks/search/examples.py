@@ -29,25 +29,27 @@ class Example:
     """Its raw values, unless the store's are used."""
     image: Any = None
     crop: Box | None = None
+    points: Array | None = None
+    """Its keypoints as bytes, if they are needed and the store's are not used."""
 
     @property
     def optional(self) -> bool:
         """Whether it was only found in a folder, and may be passed over if it is no picture."""
         return isinstance(self.image, _Listed)
 
-    def pixels(self, snapshot: Snapshot) -> Pixels:
+    def pixels(self, snapshot: Snapshot, zooms: Sequence[int]) -> list[Pixels]:
+        """Its working image at each of these zooms, from one reading."""
         from PIL import Image
 
         from ..images import decoding
 
         try:
-            if self.row >= 0:
-                return decoding.decode(_stored_file(snapshot, self.name), self.crop).pixels
             if isinstance(self.image, np.ndarray):
-                return decoding.from_array(self.image, self.crop).pixels
+                return [decoding.from_array(self.image, self.crop, z).pixels for z in zooms]
             if isinstance(self.image, Image.Image):
-                return decoding.from_pillow(self.image, self.crop).pixels
-            return decoding.decode(_contents(self.image), self.crop).pixels
+                return [decoding.from_pillow(self.image, self.crop, zoom=z).pixels for z in zooms]
+            data = _stored_file(snapshot, self.name) if self.row >= 0 else _contents(self.image)
+            return [decoding.decode(data, self.crop, zoom=z).pixels for z in zooms]
         except BadImageError as error:
             raise BadImageError(f"Cannot use {self.name} as a query: {error}.") from None
         except OSError as error:

@@ -12,7 +12,7 @@ from ..files.storage import Files
 from ..runtime.cluster import Cluster
 from ..store.manifest import Manifest, StoredView
 from ..store.snapshot import Snapshot
-from ..views.keys import LASTING_IMAGES, lacks_lists, stored_view, view_key
+from ..views.keys import LASTING_IMAGES, LASTING_KEYPOINT_IMAGES, lacks_lists, stored_view, view_key
 from ..views.raw import RawValues
 
 _OPTIONS = ("rerank", "recall")
@@ -40,14 +40,18 @@ class Preparer:
         # A small store's view is built in a second or two, and would be stored anew each night.
         worthwhile = manifest.images > LASTING_IMAGES or prepared or not files.location.is_local
         snapshot, views = Snapshot(files, manifest), {}
-        recipes = {view_key(recipe): recipe for recipe in manifest.recipes if worthwhile}
-        for key, recipe in recipes.items():
+        # Keypoints have neither a graph nor lists of vectors.
+        plain = Snapshot(files, manifest.model_copy(update={"prepared": []}))
+        for key, recipe in {view_key(recipe): recipe for recipe in manifest.recipes}.items():
+            keypoints = recipe.recipe.has_keypoints
+            if not (worthwhile or (keypoints and manifest.images > LASTING_KEYPOINT_IMAGES)):
+                continue
             try:
-                raw = RawValues(snapshot, recipe)
+                raw = RawValues(plain if keypoints else snapshot, recipe)
             except CbirError:  # It cannot be searched, and a query will say why.
                 continue
             view = stored_view(manifest, recipe)
-            if not (view and self._is_ready(manifest, view)):
+            if not (view and self._is_ready(raw.snapshot.manifest, view)):
                 view = self.cluster.monitor.stage(
                     f"prepare {recipe.name}", partial(self._update, raw)
                 )

@@ -14,7 +14,8 @@ from ..store.catalog import USER
 from ..views.view import View
 from .examples import Example
 from .explaining import SHARES, explain
-from .reranking import Reranker
+from .matches import MATCH_COLUMNS, match_columns
+from .reranking import Ranked, Reranker
 
 _MOST_KEYS = 2**23
 _OWN_COLUMNS = ("query", "rank", "distance", "score", "explanation")
@@ -41,8 +42,8 @@ class Search:
             batches = (examples[start : start + most] for start in range(0, len(examples), most))
             return pa.concat_tables(self.each(batch, explained) for batch in batches)
         own = np.array([example.row for example in examples], np.int64)
-        names = [example.name for example in examples]
-        table, queries, rows = self._run(names, self._rows(examples), own, self._gallery())
+        names, asked = [e.name for e in examples], [[e] for e in examples]
+        table, queries, rows = self._run(names, self._rows(examples), own, self._gallery(), asked)
         if not explained:
             return table
         shares = []
@@ -60,7 +61,7 @@ class Search:
         allowed[[example.row for example in like + unlike if example.row >= 0]] = False
         name = " + ".join(e.name for e in like) + "".join(f" - {e.name}" for e in unlike)
         query = self.view.index.distance.settle(center)
-        return self._run([name], query, np.array([-1]), allowed)[0]
+        return self._run([name], query, np.array([-1]), allowed, [like])[0]
 
     def _gallery(self) -> Array:
         covered = self.view.index.covered
@@ -79,7 +80,12 @@ class Search:
         return rows
 
     def _run(
-        self, names: list[str], queries: Array, own: Array, allowed: Array
+        self,
+        names: list[str],
+        queries: Array,
+        own: Array,
+        allowed: Array,
+        asked: Sequence[Sequence[Example]],
     ) -> tuple[pa.Table, Array, Array]:
         """The results, and for each of them the number of its query and its row in the store."""
         limit = np.inf if self.max_distance is None else self.max_distance
@@ -88,7 +94,13 @@ class Search:
         reach = np.inf if self.reranker.depth else limit
         index = self.view.index_for(self.recall)
         found = index.nearest(queries, depth, allowed, own, limit=reach, parallel=True)
-        rows, distances, scores = self.reranker.reorder(found)
+        table, lines, rows = self._table(names, self.reranker.reorder(found, asked))
+        measured = self.recall and {"cbir.recall": f"{index.recall_at(depth):.4f}"}
+        return table.replace_schema_metadata(measured or None), lines, rows
+
+    def _table(self, names: list[str], found: Ranked) -> tuple[pa.Table, Array, Array]:
+        rows, distances, scores, matches = found
+        limit = np.inf if self.max_distance is None else self.max_distance
         shown = (rows >= 0) & (distances <= as_float32(limit))
         ranks = shown.cumsum(axis=1)
         shown &= ranks <= self.k
@@ -101,9 +113,12 @@ class Search:
         }
         if scores is not None:
             columns["score"] = pa.array(scores[shown])
+        own: tuple[str, ...] = _OWN_COLUMNS
+        if matches is not None:
+            columns |= match_columns(matches[shown].tolist())
+            own += MATCH_COLUMNS
         if carried := [name for name in self.columns if name != "path"]:
             table = snapshot.table(carried).take(rows)
             for name, column in zip(table.column_names, table.columns, strict=True):
-                columns[USER + name if name in _OWN_COLUMNS else name] = column
-        measured = self.recall and {"cbir.recall": f"{index.recall_at(depth):.4f}"}
-        return pa.table(columns, metadata=measured or None), lines, rows
+                columns[USER + name if name in own else name] = column
+        return pa.table(columns), lines, rows

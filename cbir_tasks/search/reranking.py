@@ -1,7 +1,8 @@
 """The step after the nearest are found, which queries and evaluations share."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,19 @@ from ..neighbors.index import Neighbors
 from ..runtime.cluster import Cluster
 from ..views.view import View
 from .diffusion import SHORTLIST, diffuse, edge_weights
+from .examples import Example
 from .graph_files import Graph
 from .own_graph import own_graph
+
+
+class Ranked(NamedTuple):
+    """`Neighbors` in their last order."""
+
+    rows: Array
+    distances: Array
+    scores: Array | None = None
+    matches: Array | None = None
+    """Set where keypoints were compared: a `Match`, or None in a place that was not checked."""
 
 
 class Reranker:
@@ -19,9 +31,12 @@ class Reranker:
 
     depth = 0
     """How many of a query's nearest it needs."""
+    keypoints: View | None = None
+    """The view under which it needs the examples' keypoints."""
 
-    def reorder(self, found: Neighbors) -> Neighbors:
-        return found
+    def reorder(self, found: Neighbors, asked: Sequence[Sequence[Example]] = ()) -> Ranked:
+        """`asked` has the examples of each query."""
+        return Ranked(*found)
 
 
 class Diffusion(Reranker):
@@ -36,7 +51,7 @@ class Diffusion(Reranker):
     def __reduce__(self) -> tuple[Any, ...]:
         return Diffusion, (self._view, self._own)
 
-    def reorder(self, found: Neighbors) -> Neighbors:
+    def reorder(self, found: Neighbors, asked: Sequence[Sequence[Example]] = ()) -> Ranked:
         rows, distances, _ = found
         # Images beyond the horizon have nothing to be compared by, and stay last.
         compared = (rows >= 0) & (distances <= self._view.scaling.distance.horizon)
@@ -55,7 +70,7 @@ class Diffusion(Reranker):
                 lowest, start = scores[line, :head].min(), start + head
             scores[line, head:count] = lowest - 1 - distances[line, head:count]
         order = np.argsort(-scores, axis=1, kind="stable")
-        return Neighbors(*(np.take_along_axis(a, order, 1) for a in (rows, distances, scores)))
+        return Ranked(*(np.take_along_axis(a, order, 1) for a in (rows, distances, scores)))
 
     @cached_property
     def _graph(self) -> Graph:

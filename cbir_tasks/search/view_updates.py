@@ -3,12 +3,18 @@
 from ..runtime.cluster import Cluster
 from ..store.manifest import StoredView
 from ..store.snapshot import Snapshot
-from ..views.building import Builder
 from ..views.fitting import Fit
-from ..views.keys import LASTING_IMAGES, lacks_lists, stored_view, view_key, wants_lists
+from ..views.keys import (
+    LASTING_IMAGES,
+    LASTING_KEYPOINT_IMAGES,
+    lacks_lists,
+    stored_view,
+    view_key,
+    wants_lists,
+)
 from ..views.raw import RawValues
 from ..views.shelves import Shelf
-from ..views.view import View
+from ..views.view import View, builder_for
 from .graph_files import Graph, merge_files, write_lines
 from .graph_updates import GraphUpdate
 
@@ -21,14 +27,15 @@ def update_view(
     """The view for the snapshot, which is not yet committed. None if no image has its features."""
     snapshot, key = raw.snapshot, view_key(raw.recipe)
     files, manifest = snapshot.files, snapshot.manifest
-    builder = Builder(raw, snapshot.numbers("version").view("i4"), files, cluster)
+    builder = builder_for(raw, snapshot.numbers("version").view("i4"), files, cluster)
     view, current = None if refit else manifest.views.get(key), stored_view(manifest, raw.recipe)
 
     def shelf(view: StoredView) -> Shelf:
         return Shelf(snapshot.reader, view.family)
 
     if view and not current:
-        lasts = min(view.images, manifest.images) > LASTING_IMAGES
+        few = LASTING_KEYPOINT_IMAGES if raw.recipe.recipe.has_keypoints else LASTING_IMAGES
+        lasts = min(view.images, manifest.images) > few
         view = builder.extend(view, shelf(view), _REFIT_SHARE * view.images) if lasts else None
     if view is None:
         if not raw.covered().any():

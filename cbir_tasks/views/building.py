@@ -36,11 +36,7 @@ class Builder:
     def build(self, with_lists: bool, fit: Fit | None = None) -> StoredView:
         """All parts anew, and the fit too unless one is given."""
         raw, manifest = self.raw, self.raw.snapshot.manifest
-        rows, addresses = self._addresses(np.arange(manifest.images))
-        if not len(rows):
-            raise CbirError(
-                f"No image has the features of {raw.recipe.name}. Index or import them."
-            )
+        rows, addresses = self._all_addresses()
         shuffled = order_ties(raw.snapshot.numbers("tie")[rows])[1]
         fit = fit or Fit.make(raw, addresses, shuffled, self.cluster)
         sorter, versions = Sorter(fit), self.versions[rows]
@@ -71,7 +67,7 @@ class Builder:
         update = {"added": added, "removed": max(view.images + added - live, 0), "digests": digests}
         if (view := view.model_copy(update=update)).changed >= most_changed:
             return None
-        parts, _ = self._write(self._sorter(view, shelf), self.versions[rows], addresses)
+        parts = self._more_parts(view, shelf, self.versions[rows], addresses)
         return view.model_copy(update={"parts": view.parts + parts})
 
     def merge(self, view: StoredView, shelf: Shelf, small: list[ViewPart]) -> StoredView:
@@ -88,6 +84,18 @@ class Builder:
                 versions = np.concatenate([part.versions for part in parts])[live]
                 kept.append(sorter.write(self.files, rows, versions, parallel=True)[0])
         return view.model_copy(update={"parts": kept})
+
+    def _more_parts(
+        self, view: StoredView, shelf: Shelf, versions: Array, addresses: Array
+    ) -> list[ViewPart]:
+        return self._write(self._sorter(view, shelf), versions, addresses)[0]
+
+    def _all_addresses(self) -> tuple[Array, Array]:
+        rows, addresses = self._addresses(np.arange(self.raw.snapshot.manifest.images))
+        if not len(rows):
+            name = self.raw.recipe.name
+            raise CbirError(f"No image has the features of {name}. Index or import them.")
+        return rows, addresses
 
     def _sorter(self, view: StoredView, shelf: Shelf) -> Sorter:
         centers = read_lists(shelf, view.lists).centers if view.lists else None

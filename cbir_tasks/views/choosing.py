@@ -26,3 +26,9 @@ def choose_recipe(snapshot: Snapshot, wanted: RecipeLike | None = None) -> Store
             f"Add them with `cbir index SOURCE STORE --recipe {name}`."
         )
     return stored
+
+
+def keypoint_recipe(snapshot: Snapshot) -> StoredRecipe:
+    """The store's first recipe that has keypoints."""
+    own = (stored for stored in snapshot.manifest.recipes if stored.recipe.has_keypoints)
+    return next(own, None) or choose_recipe(snapshot, "instances")

@@ -19,12 +19,15 @@ from ..neighbors.index import row_blocks
 from .view import View
 
 
-@dataclass(frozen=True)
+@dataclass
 class FeatureMatrix:
     """One recipe's values, a row for each image; NaN for an image that has none."""
 
     view: View
     scaled: bool
+
+    def __post_init__(self) -> None:
+        self.scaled &= not self.view.recipe.recipe.has_keypoints  # They are compared as they are.
 
     def names(self) -> list[str]:
         """`descriptor.value`, after `tileN.` where there are tiles; or numbered components."""
@@ -56,11 +59,11 @@ class FeatureMatrix:
 
         width, read = len(self.names()), dask.delayed(self._read_span, traverse=False)
         if not self.view.snapshot.manifest.images:
-            return dask.array.empty((0, width), dtype=np.float32)
+            return dask.array.empty((0, width), dtype=self.view.raw.dtype)
         return dask.array.concatenate(
             [
                 dask.array.from_delayed(
-                    read(int(rows[0]), len(rows)), (len(rows), width), np.float32
+                    read(int(rows[0]), len(rows)), (len(rows), width), self.view.raw.dtype
                 )
                 for rows in self.blocks(width)
             ]
@@ -108,7 +111,8 @@ def _parquet(table: pa.Table, features: dict[str, FeatureMatrix], location: Loca
     columns = {
         recipe: f"features:{recipe}" if recipe in table.column_names else recipe for recipe in names
     }
-    fields = [(columns[r], pa.list_(pa.float32(), len(values))) for r, values in names.items()]
+    kinds = {r: pa.type_for_alias(each.view.raw.dtype) for r, each in features.items()}
+    fields = [(columns[r], pa.list_(kinds[r], len(values))) for r, values in names.items()]
     metadata = {f"cbir.columns.{recipe}": "\n".join(values) for recipe, values in names.items()}
     schema = pa.schema([*table.schema, *fields], table.schema.metadata | metadata)
     with (
@@ -152,8 +156,8 @@ def _zarr(table: pa.Table, features: dict[str, FeatureMatrix], location: Locatio
             f"features/{recipe}",
             shape=(len(table), len(names)),
             chunks=(len(blocks[0]) if blocks else 1, len(names)),
-            dtype="float32",
-            fill_value=np.nan,
+            dtype=each.view.raw.dtype,
+            fill_value=np.nan if each.view.raw.dtype == "float32" else 0,
             compressors=None,
             attributes={"columns": names},
         )

@@ -12,6 +12,8 @@ FEWEST_LISTED = 4096
 """Up to this many images, an exact search is as quick as one through inverted lists."""
 LASTING_IMAGES = 32768
 """Up to this many images, a fit is made anew after each change."""
+LASTING_KEYPOINT_IMAGES = 4096
+"""The same for a vocabulary, since an image's keypoints take far longer to file."""
 MOST_EXACT_IMAGES = 2**17
 """Up to this many, the search for every image's neighbors is exact, and takes about a minute."""
 

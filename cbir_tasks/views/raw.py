@@ -32,6 +32,7 @@ class RawValues:
                 "regions. Give them the same `regions` and `clusters`."
             )
         self.shapes = [(group[0][0], sum(values for _, values in group)) for group in shapes]
+        self.dtype = self._features[self._keys[0]].dtype
         self.width = sum(tiles * values for tiles, values in self.shapes)
 
     def covered(self) -> Array:
@@ -44,16 +45,16 @@ class RawValues:
         return np.column_stack([integers(c) for c in self.snapshot.take(rows, self._keys).columns])
 
     def read(self, rows: Array) -> Array:
-        """The rows of these images, with NaN where an image lacks a feature."""
+        """The rows of these images, with NaN, or 0 among bytes, where an image lacks a feature."""
         columns = self.snapshot.columns(*self._keys).take(rows).columns
         return self.read_at(np.column_stack([integers(column) for column in columns]))
 
     def read_at(self, addresses: Array) -> Array:
         """The same for what `addresses` gave."""
-        result = np.empty((len(addresses), self.width), np.float32)
+        result = np.empty((len(addresses), self.width), self.dtype)
         for key, block in self._by_feature(result):
             ours = addresses[:, self._keys.index(key)]
-            block[ours < 0] = np.nan
+            block[ours < 0] = np.nan if self.dtype == "float32" else 0
             for positions, values in self.snapshot.values(key, ours):
                 block[positions] = values
         return result

@@ -1,10 +1,11 @@
 """A view: one recipe's rows for one snapshot, as they are searched."""
 
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..errors import CbirError
 from ..files.cache import cached
 from ..files.storage import Files
 from ..kernels.arrays import Array
@@ -25,8 +26,12 @@ from .raw import RawValues
 from .scaling import Scaling
 from .shelves import Shelf, on_cached_shelf
 
+if TYPE_CHECKING:
+    from ..neighbors.keypoints.index import KeypointIndex
+
 _SMALL_PRODUCTS = 2e12
 """About a minute of one core. Below it, threads finish before worker processes pay off."""
+_FEW_KEYPOINT_QUERIES = 1000
 _RESIDENT_BYTES = 512 * 1024**2
 
 
@@ -55,6 +60,8 @@ class View:
 
     @cached_property
     def fit(self) -> Fit:
+        if self.recipe.recipe.has_keypoints:
+            raise CbirError(f"This needs vectors, and {self.recipe.name} has keypoints.")
         return Fit.read(self.raw, self.shelf, self._opened[1].fit)
 
     @property
@@ -79,6 +86,18 @@ class View:
         slots = slots_of(parts, self.versions)
         return ExactIndex(self.scaling.distance, parts, self.fit.center, slots, *ties.result())
 
+    @cached_property
+    def keypoints(self) -> "KeypointIndex":
+        """What a recipe with keypoints has in place of `index`."""
+        from .keypoints import open_keypoints
+
+        return open_keypoints(*self._opened, self.versions)
+
+    @cached_property
+    def by_tie(self) -> Array:
+        """The rows in the order that images take when nothing tells them apart."""
+        return order_ties(self.snapshot.numbers("tie"))[1]
+
     def index_for(self, recall: float | None) -> ExactIndex:
         """An index that finds at least this share of the nearest. With None, it is exact."""
         if recall is None or recall >= 1 or self.index.size <= FEWEST_LISTED:
@@ -89,6 +108,8 @@ class View:
 
     def is_small(self, queries: int) -> bool:
         """Whether so many queries are too little work to repay a cluster."""
+        if self.recipe.recipe.has_keypoints:
+            return queries < _FEW_KEYPOINT_QUERIES
         projection = self.recipe.recipe.projection
         width = min(self.raw.width, projection.dimensions) if projection else self.raw.width
         return queries * self.snapshot.manifest.images * width < _SMALL_PRODUCTS
@@ -100,7 +121,7 @@ class View:
             return Shelf(self.snapshot.reader, self.family), self.stored
 
         def build(files: Files) -> StoredView:
-            return Builder(self.raw, self.versions, files, Cluster(workers=0)).build(False)
+            return builder_for(self.raw, self.versions, files, Cluster(workers=0)).build(False)
 
         return on_cached_shelf(f"view-{self.family}", StoredView, build)
 
@@ -114,6 +135,14 @@ class View:
             slots = slots_of(parts, self.versions)
         layout = exact.center, slots, exact.ties, exact.by_tie
         return ApproximateIndex(lists, exact.distance, parts, *layout)
+
+
+def builder_for(raw: RawValues, versions: Array, files: Files, cluster: Cluster) -> Builder:
+    if not raw.recipe.recipe.has_keypoints:
+        return Builder(raw, versions, files, cluster)
+    from .keypoints import KeypointBuilder
+
+    return KeypointBuilder(raw, versions, files, cluster)
 
 
 _recent: dict[str, View] = {}

@@ -49,6 +49,9 @@ def application(follower: Follower) -> FastAPI:
     async def answer(asked: SearchRequest, upload: bytes | None) -> Results:
         results = await searches.run(lambda: searching.search(follower.store, asked, upload))
         follower.used.add(Use(results.recipe, asked.rerank, asked.recall is not None))
+        if asked.keypoints:
+            recipes = follower.store.describe_recipes()
+            follower.used.update([Use(each["name"]) for each in recipes if each["keypoints"]][:1])
         return results
 
     @app.get("/api/info")

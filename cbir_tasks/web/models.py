@@ -36,6 +36,7 @@ class SearchRequest(Filters):
     k: int = Field(10, ge=1, le=MAX_RESULTS)
     recipe: Pattern | None = Field(None, description="One of the store's; by default its first")
     rerank: bool = False
+    keypoints: bool = Field(False, description="Re-order the first results by their keypoints")
     recall: float | None = Field(
         None, gt=0, le=1, description="Search approximately, for this share"
     )
@@ -49,6 +50,7 @@ class RecipeInfo(BaseModel):
     name: str
     description: str
     imported: bool
+    keypoints: bool
 
 
 class Info(BaseModel):
@@ -91,6 +93,10 @@ class Hit(Item):
     rank: int
     distance: float
     score: float | None = Field(None, description="Set by re-ranking; higher is nearer")
+    matches: int | None = Field(None, description="This and the rest are set by keypoints")
+    verified: bool | None = None
+    outline: list[tuple[float, float]] | None = Field(None, description="Corners, as fractions")
+    query_outline: list[tuple[float, float]] | None = None
 
 
 class Results(BaseModel):

@@ -22,28 +22,31 @@ def search(store: Store, asked: SearchRequest, upload: bytes | None) -> Results:
         exact_row(store, path)
 
     crop = as_box(asked.crop)
-    image = None if upload is None else _decode(upload, crop).pixels
+    image: Any = None if upload is None else _decode(upload, crop).pixels
+    by_keypoints = {each["name"]: each["keypoints"] for each in store.describe_recipes()}
+    if upload is not None and (asked.keypoints or by_keypoints[recipe]):
+        image = upload  # It is within the limits, and keypoints need a larger working image.
+    elif upload is not None:
+        crop = None
     table = store.query(
         image,
         asked.k,
-        crop=crop if upload is None else None,
+        crop=crop,
         id=asked.id,
         unlike_id=asked.unlike_id,
         combine=len(asked.id) + (image is not None) > 1,
         recipe=recipe,
         rerank=asked.rerank,
+        keypoints=asked.keypoints,
         recall=asked.recall,
         max_distance=asked.max_distance,
         folder=asked.folder,
         glob=asked.glob,
         where=asked.where,
     )
-    lines: list[dict[str, Any]] = table.to_pylist()
-    found = items(store, [exact_row(store, line["path"]) for line in lines])
-    hits = [
-        Hit(**item, rank=line["rank"], distance=line["distance"], score=line.get("score"))
-        for item, line in zip(found, lines, strict=True)
-    ]
+    lines = table.drop_columns(["query", "path"]).to_pylist()
+    found = items(store, [exact_row(store, path) for path in table["path"].to_pylist()])
+    hits = [Hit(**item, **line) for item, line in zip(found, lines, strict=True)]
     return Results(snapshot=store.snapshot, recipe=recipe, results=hits)
 
 

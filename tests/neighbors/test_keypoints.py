@@ -1,5 +1,3 @@
-from itertools import pairwise
-
 import cv2
 import numpy as np
 import pytest
@@ -24,12 +22,19 @@ def asked(pixels):
     return Keypoints.unpack(query_keypoints(Tile(pixels), 544, 170_000))
 
 
+class InMemory:
+    at_hand = True
+
+    def __init__(self, points):
+        self.count, self.take = len(points), points.__getitem__
+
+
 def index_of(points, cuts=(), vocabulary=None):
     codes = codes_of(points)
     vocabulary = vocabulary or learn(codes, len(codes))
-    spans = [np.arange(*span) for span in pairwise([0, *cuts, len(points)])]
-    parts = [Part(invert(vocabulary, points[rows]), points[rows], rows) for rows in spans]
-    return KeypointIndex(vocabulary, parts, len(points))
+    blocks = np.split(points, cuts)
+    parts = [Part(InMemory(block), invert(vocabulary, block)) for block in blocks]
+    return KeypointIndex(vocabulary, parts, np.arange(len(points)))
 
 
 def ranked(index, pixels, wanted=10):
@@ -85,7 +90,7 @@ def test_a_shared_part_matches_but_is_not_verified(shared):
     first, second = drawing(1), drawing(2)
     second[shared] = first[shared]
     match = compare(asked(second), Keypoints.unpack(stored(first)))
-    assert match.clear >= 20 and not match.verified
+    assert match.clear >= 24 and not match.verified
     assert match.outline[:, 1].max() < 0.5
 
 
@@ -94,7 +99,7 @@ def test_an_empty_template_is_not_the_filled_one():
     empty[70:] = 255
     for query, picture in ((filled, empty), (empty, filled)):
         match = compare(asked(query), Keypoints.unpack(stored(picture)))
-        assert match.clear >= 20 and not match.verified
+        assert match.clear >= 24 and not match.verified
 
 
 def test_any_number_of_copies_is_found(points):

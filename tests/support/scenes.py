@@ -4,6 +4,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
+import cbir_tasks as cbir
+
 
 def drawing(seed, width=400, height=300):
     """Overlapping disks and boxes of all sizes. No two seeds show the same thing."""
@@ -47,3 +49,17 @@ def save(pixels, file):
     file.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(np.ascontiguousarray(pixels)).save(file, quality=90)
     return file
+
+
+def write_catalog(root):
+    """A `store` of 12 pictures with details of three, and one of photos of them, `asked`."""
+    for number in range(12):
+        save(pixels := drawing(number), root / f"photos/{number}/picture.jpg")
+        if number < 3:
+            save(pixels[:150, 200:], root / f"photos/{number}/detail.jpg")
+        elif number < 9:
+            save(photo_of(pixels), root / f"queries/{number}/photo.jpg")
+    save(photo_of(drawing(100)), root / "stranger.jpg")
+    for source, store in (("photos", "store"), ("queries", "asked")):
+        cbir.index(root / source, root / store, ["instances", "standard"], workers=0)
+    return root

@@ -6,6 +6,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from tests.conftest import program
+from tests.support.scenes import write_catalog
 from tests.web.test_api import HOSTILE, RECIPES, reindex, serving, small_store, write_collection
 
 HAND_OVER = """([kind, bytes]) => {
@@ -175,3 +176,29 @@ def test_signing_in_a_new_snapshot_and_an_offline_source(page, tmp_path):
         expect(page.locator("#crop")).to_be_disabled()
     page.click("#close")
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
+
+
+def test_matches_are_outlined_and_a_stranger_is_not_found(page, tmp_path):
+    with serving(write_catalog(tmp_path) / "store") as site:
+        page.goto(site.url)
+        page.set_input_files("#file", tmp_path / "stranger.jpg")
+        expect(page.locator("#status")).to_have_text("Not found in the store")
+        expect(page.locator(".verdict, .outline, .card .bad")).to_have_count(0)
+        page.goto(f"{site.url}?id=1/detail.jpg&rerank=true")
+        expect(page.locator("#status")).to_have_text("Found in 1 image")
+        assert shown(page)[0] == "1/picture.jpg"
+        card = page.locator(".verified .picture").bounding_box()
+        drawn = page.locator(".outline polygon").last.bounding_box()
+        assert (drawn["x"] - card["x"]) / card["width"] == pytest.approx(0.5, abs=0.08)
+        assert drawn["height"] / card["height"] == pytest.approx(0.5, abs=0.15)
+
+        page.set_input_files("#file", tmp_path / "queries/7/photo.jpg")
+        page.select_option("#recipe", "standard")
+        page.check("#keypoints")
+        expect(page.locator(".verified")).to_have_attribute("data-path", "7/picture.jpg")
+        assert shown(page)[0] == "7/picture.jpg"
+
+        photo, options = tmp_path / "queries/7/photo.jpg", {"k": 1, "crop": "0.1,0.1,0.7,0.9"}
+        (hit,) = site("api/search", photo.read_bytes(), **options).json["results"]
+        (row,) = site.follower.store.query(photo, **options).drop_columns("query").to_pylist()
+        assert row["verified"] and {name: hit[name] for name in row} == row

@@ -50,7 +50,7 @@ def _mixtures() -> tuple[Array, Array]:
     cells = np.cos(np.outer(np.arange(CELLS), np.arange(CELLS) + 0.5) * np.pi / CELLS)
     angles = np.outer(np.arange(5), np.arange(DIRECTIONS)) * 2 * np.pi / DIRECTIONS
     waves = np.kron(np.kron(cells, cells), np.r_[np.cos(angles), np.sin(angles[1:4])])
-    waves /= np.linalg.norm(waves, axis=1, keepdims=True)
+    waves = waves / np.linalg.norm(waves, axis=1, keepdims=True)
     spreads = np.array(_SPREADS.split(), float)
     strongest = np.argsort(-spreads, kind="stable")[:_WAVES]
     waves = waves[strongest] / spreads[strongest, None] ** _EVENING

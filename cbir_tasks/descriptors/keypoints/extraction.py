@@ -10,6 +10,8 @@ from .detection import blobs, octaves
 from .layout import OCTAVE, Keypoints
 from .patches import directions, histograms
 
+QUERY_ZOOM = 2
+"""A query's working image is this many times as wide as a stored image's."""
 _MOST_ENLARGED = 2
 _GRID = 6
 _ROOTS = np.sqrt(np.arange(256, dtype=np.float32) + 8)

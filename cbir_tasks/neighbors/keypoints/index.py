@@ -7,6 +7,7 @@ import numpy as np
 
 from ...descriptors.keypoints.layout import Keypoints
 from ...kernels.arrays import Array
+from .. import parts
 from .postings import Postings
 from .verdicts import Match, compare
 from .vocabulary import Vocabulary
@@ -19,11 +20,10 @@ _MIRRORED_POINTS = 400
 
 
 class Part(NamedTuple):
+    points: parts.Part
+    """A row of bytes for each image."""
     postings: Postings
-    points: Array
-    """`images x bytes`: the same keypoints, image by image."""
-    rows: Array
-    """The row of each image in the store, or -1 if it is there no longer."""
+    """The same keypoints, word by word."""
 
 
 class Ranking(NamedTuple):
@@ -38,38 +38,46 @@ class Ranking(NamedTuple):
 class KeypointIndex:
     """Parts under one vocabulary. How the images are divided among them changes no answer."""
 
-    def __init__(self, vocabulary: Vocabulary, parts: Sequence[Part], images: int) -> None:
-        self.vocabulary, self.parts = vocabulary, parts
-        self._rows = np.concatenate([np.empty(0, np.int64), *(part.rows for part in parts)])
-        self._firsts = np.cumsum([0, *(len(part.rows) for part in parts)])
-        self._places = np.full(images, -1)
-        self._places[self._rows[self._rows >= 0]] = np.flatnonzero(self._rows >= 0)
-        self.covered = self._places >= 0
+    def __init__(self, vocabulary: Vocabulary, parts: Sequence[Part], slots: Array) -> None:
+        """`slots` has each row's line, counted through all parts in order, or -1."""
+        self.vocabulary, self.parts, self._slots = vocabulary, parts, slots
+        self.covered = slots >= 0
+        self._firsts = np.cumsum([0, *(part.points.count for part in parts)])
+        self._rows = np.full(self._firsts[-1], -1)
+        self._rows[slots[self.covered]] = np.flatnonzero(self.covered)
 
-    def stored(self, row: int) -> Array:
-        """The bytes of a row's keypoints."""
-        place = self._places[row]
-        number = int(np.searchsorted(self._firsts, place, "right")) - 1
-        return np.asarray(self.parts[number].points[place - self._firsts[number]])
+    def stored(self, row: int) -> Keypoints:
+        number = int(np.searchsorted(self._firsts, self._slots[row], "right")) - 1
+        line = self._slots[row] - self._firsts[number]
+        return Keypoints.unpack(self.parts[number].points.take(np.array([line])))
+
+    def expect(self, rows: Array) -> None:
+        """Hear that these rows will be read, in case they are better fetched together."""
+        for part, first in zip(self.parts, self._firsts, strict=False):
+            if not part.points.at_hand:
+                lines = self._slots[rows] - first
+                part.points.expect(lines[(lines >= 0) & (lines < part.points.count)])
 
     def masks(self, allowed: Array) -> Array:
         """A mask of the store's rows, in the form that `rank` takes."""
         return np.asarray(allowed[self._rows] & (self._rows >= 0))
 
-    def rank(self, query: Keypoints, wanted: int, masks: Array, own: int = -1) -> Ranking:
-        """Checking ends once `wanted` images are verified. The row `own` is left out."""
-        if own >= 0 and self.covered[own]:
+    def rank(self, query: Keypoints, wanted: int, masks: Array, own: Sequence[int] = ()) -> Ranking:
+        """Checking ends once `wanted` images are verified. The rows `own` are left out."""
+        if slots := [self._slots[row] for row in own if self.covered[row]]:
             masks = masks.copy()
-            masks[self._places[own]] = False
+            masks[slots] = False
         rows, scores, mirrored = self._candidates(query, np.split(masks, self._firsts[1:-1]))
-        distances, matches = np.asarray(Match().distance(scores)), {}
+        self.expect(rows[:_SHORTLIST])
+        distances: Array = Match().distance(scores)
+        matches: dict[int, Match] = {}
         verified, end = 0, _SHORTLIST
         for place, row in enumerate(rows.tolist()):
             if place >= end:
                 break
             if row in matches and matches[row].verified:
                 continue
-            match = compare(query, Keypoints.unpack(self.stored(row)), mirrored[place])
+            match = compare(query, self.stored(row), mirrored[place])
             distances[place] = match.distance(scores[place])
             if row not in matches or distances[place] < distances[:place][rows[:place] == row][0]:
                 matches[row] = match

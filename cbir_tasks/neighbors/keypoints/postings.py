@@ -37,10 +37,10 @@ def invert(vocabulary: Vocabulary, stored: Array) -> Postings:
     """The postings of at most MOST_IMAGES images, given as `images x bytes`."""
     points = _points(stored)
     present = points["size"] > 0
-    counts, points = present.sum(axis=1, dtype=np.uint16), points[present]
+    counts = present.sum(axis=1, dtype=np.uint16)
     tags = np.repeat(np.arange(len(counts), dtype=np.uint32) << 16, counts)
-    tags |= points["size"].astype(np.uint32) << 8 | points["turn"]
-    codes = frozen(points["code"], np.uint64)
+    tags |= points["size"][present].astype(np.uint32) << 8 | points["turn"][present]
+    codes = frozen(points["code"][present], np.uint64)
     words = vocabulary.words(codes, 1, _BRANCHES)[:, 0]
     starts = np.zeros(vocabulary.size + 1, np.uint32)
     starts[1:] = np.bincount(words, minlength=vocabulary.size).cumsum()

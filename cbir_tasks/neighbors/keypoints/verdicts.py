@@ -6,7 +6,7 @@ only *clear* matches count, which no other keypoint of either picture resembles 
 must be found all over the part that the two pictures have in common.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -17,8 +17,9 @@ from ...kernels.compiling import kernel
 from .geometry import Alignment, align, frames, project
 from .hamming import FARTHEST, NUMBER_BITS, halves, least, ranked
 
+VERIFIED_BELOW = 0.5
 _CLEAR_BITS = 3
-_FEWEST_OUTLINED, _FEWEST_VERIFIED = 8, 20
+_FEWEST_OUTLINED, _FEWEST_VERIFIED = 8, 24
 _STORED_COVERAGE, _QUERY_COVERAGE = 0.6, 0.5
 
 
@@ -32,7 +33,7 @@ class Match(NamedTuple):
     query_outline: Array | None = None
     """The same corners in the query."""
 
-    def distance(self, votes: float = 0) -> float:
+    def distance(self, votes: Any = 0) -> Any:
         """Below 0.5 if it is verified, and else up to 1, which stands for no evidence at all."""
         evidence = self.matches + 3 * (self.clear + votes)
         return 0.5 * (not self.verified) + 0.5 / (1 + evidence / 100)

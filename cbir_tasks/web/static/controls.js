@@ -3,7 +3,7 @@
 import { request, thumbnailOf } from "./api.js";
 import { cropper } from "./crop.js";
 import { $, chip, count, element, mark } from "./parts.js";
-import { NO_QUERY, filtersOf, isSearch, readState, uploads } from "./state.js";
+import { NO_QUERY, filtersOf, hasKeypoints, isSearch, readState, uploads } from "./state.js";
 
 const FILTER_NAMES = { folder: "In ", glob: "Named ", where: "" };
 const without = (list, value) => list.filter((each) => each !== value);
@@ -18,7 +18,9 @@ export function controls(go) {
   $("uncrop").onclick = () => go({ crop: "" });
   $("close").onclick = () => go(NO_QUERY, { top: true });
   $("recipe").onchange = (event) => go({ recipe: event.target.value });
-  $("rerank").onchange = (event) => go({ rerank: event.target.checked ? "true" : "" });
+  for (const id of ["rerank", "keypoints"]) {
+    $(id).onchange = (event) => go({ [id]: event.target.checked ? "true" : "" });
+  }
   $("show-filters").onclick = (event) => {
     form.hidden = !form.hidden;
     event.target.ariaExpanded = !form.hidden;
@@ -67,9 +69,12 @@ export function controls(go) {
       element("option", { value: name, title: description }, name)));
     $("recipe").value = state.recipe || info.recipes[0].name;
     $("rerank").checked = state.rerank === "true";
+    $("keypoints").checked = state.keypoints === "true";
+    $("rerank").parentNode.hidden = hasKeypoints(state, info);
+    $("keypoints").parentNode.hidden = hasKeypoints(state, info) || !info.recipes.some((each) => each.keypoints);
     $("query").hidden = $("method").hidden = !isSearch(state);
     showFilters(state);
-    if (isSearch(state)) showQuery(state);
+    if (isSearch(state)) showQuery(hasKeypoints(state, info) ? { ...state, unlike_id: [] } : state);
   };
 }
 

@@ -4,7 +4,7 @@ import { ask } from "./api.js";
 import { controls } from "./controls.js";
 import { acceptFiles } from "./intake.js";
 import { $, card, chip, count, element, onFollow, steer } from "./parts.js";
-import { NO_QUERY, addressOf, filtersOf, isSearch, keepUpload, readState, uploads } from "./state.js";
+import { NO_QUERY, addressOf, filtersOf, hasKeypoints, isSearch, keepUpload, readState, uploads } from "./state.js";
 
 const PAGE = 60;
 const POLL_MILLISECONDS = 5000;
@@ -67,19 +67,32 @@ async function browse(state, signal) {
 }
 
 async function search(state, signal) {
-  const { id, unlike_id, crop, recipe, rerank } = state;
+  const { id, unlike_id, crop, recipe, rerank, keypoints } = state;
+  const byKeypoints = hasKeypoints(state, info);
   const body = uploads.get(state.upload)?.file;
   if (state.upload && !body) {
     throw new Error("The page no longer has your image. Choose, drop or paste it again.");
   }
   const k = Math.min(parseInt(state.k) || PAGE, info.max_results);
-  const fields = { ...filtersOf(state), id, unlike_id, crop, recipe, rerank, k };
+  const fields = { ...filtersOf(state), id, crop, recipe, k, ...(byKeypoints ? {} : { unlike_id, rerank, keypoints }) };
   const { results } = await ask("search", fields, { body, signal });
   return {
     items: results,
     status: results.length ? count(results.length, "nearest image") : "No image matches",
     hint: "Mark results with + and − to refine, or choose one to search again.",
     more: results.length === k && k < info.max_results ? k + PAGE : 0,
+    ...(byKeypoints && verdict(state, results.filter((each) => each.verified).length)),
+  };
+}
+
+function verdict(state, verified) {
+  if (verified) {
+    return { status: `Found in ${count(verified, "image")}`, hint: "Outlines show what matches. Results that are not verified are guesses." };
+  }
+  const filtered = Object.values(filtersOf(state)).flat().length;
+  return {
+    status: filtered ? "Not found among the images that pass the filters" : `Not found ${state.upload ? "" : "elsewhere "}in the store`,
+    hint: "No result is verified, so these are only guesses. Cropping to the thing that you want may help.",
   };
 }
 
@@ -115,7 +128,7 @@ function actions(state, path) {
     if (now[field].length < info.max_examples) go({ [field]: [...now[field], path] });
     else complain(`A search takes at most ${info.max_examples} examples of each kind. Unmark one first.`);
   });
-  return { href: addressOf(fresh), open: () => go(fresh, { top: true }), good: marker("id"), bad: marker("unlike_id") };
+  return { href: addressOf(fresh), open: () => go(fresh, { top: true }), good: marker("id"), bad: !hasKeypoints(state, info) && marker("unlike_id") };
 }
 
 function searchWith(file) {

@@ -26,19 +26,25 @@ export function card(item, { href, open, good, bad }) {
   const [link, image] = [part("a"), part("img")];
   const cut = item.path.lastIndexOf("/");
   const size = item.width ? `${item.width} × ${item.height}` : "";
-  const figure = item.rank ? item.distance.toPrecision(3) : size;
+  const distance = item.distance?.toPrecision(3);
+  const figure = item.matches == null ? (distance ?? size) : `${item.matches} matches`;
 
   node.dataset.path = item.path;
-  node.title = [item.path, size, item.rank && `Rank ${item.rank}, distance ${figure}`].filter(Boolean).join("\n");
+  node.title = [item.path, size, item.rank && `Rank ${item.rank}, distance ${distance}`].filter(Boolean).join("\n");
   Object.assign(link, { href, ariaLabel: `Search with ${item.path}` });
   onFollow(link, open);
   // Trimming a little makes a tidy grid. Trimming a portrait would hide what it shows.
-  image.classList.toggle("fills", Math.abs(item.width / item.height - 1.4) < 0.25);
+  image.classList.toggle("fills", !item.outline && Math.abs(item.width / item.height - 1.4) < 0.25);
   image.onerror = () => {
     image.hidden = true;
     part(".absent").hidden = false;
   };
   image.src = item.thumbnail;
+  node.classList.toggle("verified", Boolean(item.verified));
+  if (item.verified) link.ariaLabel += ", verified";
+  else part(".verdict").remove();
+  if (item.outline) drawOutline(part(".outline"), item);
+  else part(".outline").remove();
   part(".name").textContent = item.path.slice(cut + 1);
   part(".detail").textContent = [figure, item.path.slice(0, Math.max(cut, 0))].filter(Boolean).join(" · ");
   for (const [button, onclick] of [[part(".good"), good], [part(".bad"), bad]]) {
@@ -46,6 +52,14 @@ export function card(item, { href, open, good, bad }) {
     else button.remove();
   }
   return node;
+}
+
+/** A view box fits into the card as the picture does, so the two coincide at any size. */
+function drawOutline(svg, { outline, width, height }) {
+  svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
+  for (const polygon of svg.children) {
+    polygon.setAttribute("points", outline.map(([x, y]) => [x * width, y * height]).join(" "));
+  }
 }
 
 export function mark(path, onclick) {

@@ -1,7 +1,7 @@
 // What is shown lives in the address, so that the back button, reloading and links all work.
 
 const LISTS = ["id", "unlike_id", "folder", "glob", "where"];
-const TEXTS = ["upload", "crop", "recipe", "rerank", "page", "k"];
+const TEXTS = ["upload", "crop", "recipe", "rerank", "keypoints", "page", "k"];
 const KEPT_UPLOADS = 12;
 
 /** The changes that forget the query, and keep the filters and the recipe. */
@@ -23,6 +23,8 @@ export function encode(fields) {
 
 export const addressOf = (changes) => `./${encode({ ...readState(), ...changes })}`;
 export const filtersOf = ({ folder, glob, where }) => ({ folder, glob, where });
+export const hasKeypoints = (state, { recipes }) =>
+  (recipes.find(({ name }) => name === state.recipe) ?? recipes[0]).keypoints;
 export const isSearch = (state) => Boolean(state.upload || state.id.length);
 
 /** Files do not fit in an address, which holds their key in this map. */
