@@ -56,7 +56,8 @@ def bench_instance_accuracy(scratch):
         yield row
     verified = right & [row["verified"] for row in firsts]
     yield share("Books and paintings that are verified", verified[kinds != "landmark"], 0.95)
-    yield share("Streets that are verified", verified[kinds == "landmark"], 0)
+    streets = f"{verified[kinds == 'landmark'].mean():.3f}"
+    yield Row("Streets that are verified", streets, "", "", "none", True)
     wrong = [
         any(store.query(file, k=1, where=f"path != {truth}")["verified"].to_pylist())
         for file, truth in zip(queries, truths, strict=True)

@@ -96,7 +96,8 @@ class Sheet:
                         small,
                         (left + (_SIDE - small.width) // 2, top + (_SIDE - small.height) // 2),
                     )
-                text = " ".join(f"{card.badge}  {card.path[-22:]}".splitlines())
+                room = min(22, max(26 - len(card.badge), 8))
+                text = " ".join(f"{card.badge}  {card.path[-room:]}".splitlines())
                 draw.text((left, top + _SIDE + 2), text, "black", font_size=11)
         return sheet
 

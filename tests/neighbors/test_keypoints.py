@@ -102,6 +102,24 @@ def test_an_empty_template_is_not_the_filled_one():
         assert match.clear >= 24 and not match.verified
 
 
+def test_slides_with_one_title_and_other_text_are_not_the_same():
+    random = np.random.default_rng(0)
+
+    def slide():
+        pixels = np.full((540, 720, 3), 250, np.uint8)
+        pixels[:80] = 20, 60, 140
+        cv2.putText(pixels, "Quarterly review 2026", (20, 55), 0, 1.3, (255, 255, 255), 2)
+        cv2.putText(pixels, "The company's name - confidential", (20, 525), 0, 0.7, (90, 90, 90))
+        for y in range(130, 250, 32):
+            text = "".join(random.choice(list("abcdefghij klmnop qrstu"), 42))
+            cv2.putText(pixels, text, (30, y), 0, 0.8, (0, 0, 0), 2)
+        return pixels
+
+    for first, second in ((slide(), slide()) for _ in range(3)):
+        other, same = (compare(asked(first), Keypoints.unpack(stored(p))) for p in (second, first))
+        assert same.verified and other.clear >= 24 and not other.verified
+
+
 def test_any_number_of_copies_is_found(points):
     copies = index_of(np.concatenate([points, points[[7] * 90]]))
     found = ranked(copies, photo_of(drawing(7)), wanted=100)

@@ -21,6 +21,8 @@ VERIFIED_BELOW = 0.5
 _CLEAR_BITS = 3
 _FEWEST_OUTLINED, _FEWEST_VERIFIED = 8, 24
 _STORED_COVERAGE, _QUERY_COVERAGE = 0.6, 0.5
+_COPY_BITS, _COPY_COVERAGE = 10, 0.75
+"""Codes this near did not pass through a camera, so glare and blur cannot excuse what differs."""
 
 
 class Match(NamedTuple):
@@ -77,8 +79,10 @@ def _covers(query: Keypoints, stored: Keypoints, found: Alignment, clear: Array)
     """Whether, in both pictures, most keypoints that the other could show lie near a match."""
     back = project(np.linalg.inv(found.mapping), frames(query))
     theirs, ours = stored.places[_shown(found.expected, query)], query.places[_shown(back, stored)]
+    bits = np.bitwise_count(stored.codes[clear] ^ query.codes[found.partners[clear]]).sum(axis=1)
+    needed = _COPY_COVERAGE if np.median(bits) <= _COPY_BITS else _STORED_COVERAGE
     return (
-        _coverage(theirs, stored.places[clear]) >= _STORED_COVERAGE
+        _coverage(theirs, stored.places[clear]) >= needed
         and _coverage(ours, query.places[found.partners[clear]]) >= _QUERY_COVERAGE
     )
 
@@ -91,7 +95,12 @@ def _shown(expected: Array, picture: Keypoints) -> Array:
 
 @kernel
 def _coverage(places: Array, matched: Array) -> float:
-    """The share of places that have a match among the nearest tenth of all places."""
+    """The share of places that have a match among their neighbors.
+
+    Those are as many as would hold six matches if these were spread evenly, and at most a tenth of
+    all. So the better two pictures match elsewhere, the smaller a difference that counts.
+    """
+    neighbors = max(12, min(len(places) // 10, 6 * len(places) // len(matched)))
     xs, ys, covered = places[:, 0].copy(), places[:, 1].copy(), 0
     for x, y in places:
         gap, nearer = np.float32(np.inf), 0
@@ -99,7 +108,7 @@ def _coverage(places: Array, matched: Array) -> float:
             gap = min(gap, (matched[i, 0] - x) ** 2 + (matched[i, 1] - y) ** 2)
         for i in range(len(xs)):
             nearer += (xs[i] - x) ** 2 + (ys[i] - y) ** 2 < gap
-        covered += nearer < max(12, len(places) // 10)
+        covered += nearer < neighbors
     return covered / max(1, len(places))
 
 
