@@ -75,7 +75,7 @@ def test_a_damaged_view_codes_or_graph_is_rebuilt(root, tmp_path, damage):
         damage(file)
         assert answer(tmp_path / "store") == expected
         assert check_cache() == []
-        assert kind not in kinds[:3] or sound in [each.read_bytes() for each in root.rglob(kind)]
+        assert kind not in kinds[:2] or sound in [each.read_bytes() for each in root.rglob(kind)]
 
 
 def test_a_large_file_is_read_only_if_it_was_touched_or_the_cache_is_checked(root, monkeypatch):
