@@ -127,7 +127,7 @@ def bench_lasting_fit(scratch):
 
     source, files = (
         DATA / "corel5k",
-        sorted(p.relative_to(DATA / "corel5k") for p in (DATA / "corel5k").rglob("*.jpg")),
+        sorted(p.relative_to(DATA / "corel5k") for p in (DATA / "corel5k").glob("*/*")),
     )
     late = {"at random": files[::7] + files[3::49], "in 8 new classes": files[-800:]}
     cbir.index(source, scratch / "store")
@@ -140,6 +140,7 @@ def bench_lasting_fit(scratch):
             cbir.index(source, scratch / "store", exclude=[str(path) for path in paths], refit=True)
             cbir.index(source, scratch / "store", clear_patterns=True)
             (fit,) = cbir.open_store(scratch / "store").info()["fits"]
+            assert fit["changed"] == len(paths)
             share = fit["changed"] / fit["images"]
             yield loss(
                 f"mAP on corel5k, {share:.0%} added {name} since the fit, against a fresh fit",

@@ -66,7 +66,7 @@ def _sift(file):
 @cache
 def sift(count):
     """SIFT descriptors of real photos in random order, and those of 20 other photos."""
-    names = "instances", "holidays", "corel1k", "objects", "textures", "corel5k"
+    names = "instances", "holidays", "corel1k", "objects", "textures"
     files = [file for name in names for file in sorted((DATA / name).rglob("*.jpg"))]
     random, found, total = np.random.default_rng(0), [], 0
     others = [files.pop(number) for number in range(2000, 0, -100)]

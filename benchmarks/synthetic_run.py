@@ -71,7 +71,7 @@ def describe(task, listed):
         features[feature.fingerprint] = StoredFeature(
             descriptor="made up", shape=(1, 1), segments=segments
         )
-    return Done(Receipt(f"work/{new_name()}.parquet", rows, features, ""), count)
+    return Done(Receipt(f"work/{new_name()}.parquet", rows, features, ""), count, [])
 
 
 def sleep_and_answer(_version, _guest, _job, shared, item):

@@ -201,7 +201,7 @@ def compact(store: str, as_json: bool, **settings: Any) -> None:
     Example:
       cbir compact photos.cbir --keep-days 7
     """
-    done = cbir_tasks.compact(store, **settings)
+    done = cbir_tasks.compact(store, **settings, monitor=Console())
     if as_json:
         print_json(done)
     else:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import at_least
 from ..files.locations import Place
 from ..runtime.cluster import Cluster
+from ..runtime.progress import Monitor
 from .options import Several, several
 
 if TYPE_CHECKING:
@@ -74,6 +75,10 @@ def compact(
     forget_missing: bool = False,
     prepare: Several[str] = (),
     refit: bool = False,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    client: Any = None,
+    monitor: Monitor | None = None,
 ) -> dict[str, int]:
     """Merge small segments, expire old snapshots, and delete the files that nothing needs.
 
@@ -96,8 +101,9 @@ def compact(
     from ..store.compaction import run_compaction
 
     at_least(0, keep_days=keep_days, tolerate=tolerate)
-    finish = Preparer(Cluster(workers=0), several(prepare), refit, tolerate)
-    return run_compaction(store, keep_days, tolerate, forget_missing, finish)
+    with Cluster.of(scheduler, workers, client, monitor) as cluster:
+        finish = Preparer(cluster, several(prepare), refit, tolerate)
+        return run_compaction(store, keep_days, tolerate, forget_missing, finish)
 
 
 def restore(store: Place, snapshot: int) -> int:

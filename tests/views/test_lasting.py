@@ -7,9 +7,10 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import cbir_tasks as cbir
-from cbir_tasks.search import preparing, view_updates
+from cbir_tasks.search import graph, preparing, view_updates
 from cbir_tasks.store import revising
 from cbir_tasks.store.snapshot import Snapshot
+from cbir_tasks.views import building
 from tests.support.album import CBIR, album_fixture, run  # noqa: F401
 from tests.support.vectors import plain_order
 
@@ -133,3 +134,18 @@ def test_distances_between_images_keep_their_meaning_under_a_lasting_fit(album, 
         scale = np.std(list(reds.values())) if step == 2 else deviation
         np.testing.assert_allclose(found["distance"], expected / scale, rtol=1e-5)
         album.put("003.bmp", 3)  # It returns, to the row that it had.
+
+
+def test_workers_build_the_view_the_lists_and_the_graph(tmp_path, monkeypatch):
+    monkeypatch.setattr(building, "PART_BYTES", 100_000)
+    # Workers import these anew. In this process, they fail.
+    for module, name in ((building, "_make_part"), (graph, "_search")):
+        monkeypatch.setattr(getattr(module, name), "__code__", (lambda *_: 1 / 0).__code__)
+    append(tmp_path / "away", slice(6000), prepare=["recall", "rerank"], workers=1)
+    monkeypatch.undo()
+    append(tmp_path / "here", slice(6000), prepare=["recall", "rerank"])
+    asked = {"vector": VECTORS[-20:], "rerank": True}
+    assert cbir.open_store(tmp_path / "away").query(**asked) == cbir.open_store(
+        tmp_path / "here"
+    ).query(**asked)
+    check(tmp_path / "away", VECTORS[:6000])
