@@ -11,7 +11,7 @@ from cbir_tasks import __version__
 from cbir_tasks.errors import CbirError
 from cbir_tasks.runtime.tuning import tune_own_process
 
-from . import jobs, recipes, searching, stores
+from . import duplicates, jobs, recipes, searching, stores
 from .tuning import tune_interpreter
 
 
@@ -31,7 +31,7 @@ def cli() -> None:
     tune_own_process()
 
 
-for module in (jobs, recipes, searching, stores):
+for module in (duplicates, jobs, recipes, searching, stores):
     for command in module.COMMANDS:
         cli.add_command(command)
 

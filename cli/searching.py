@@ -1,4 +1,4 @@
-"""The commands that search a store: query, duplicates and serve."""
+"""The commands that search a store: query and serve."""
 
 import os
 import sys
@@ -95,31 +95,6 @@ def _print_queries(rows: list[dict[str, Any]]) -> None:
 
 
 @command()
-@options.together(options.store, all_of(cbir_tasks.Store.duplicates))
-@click.option("--out", metavar="FILE.html", help="Also save thumbnails of the groups.")
-@options.together(options.snapshot, options.as_json, options.as_csv)
-def duplicates(
-    store: str, out: str | None, snapshot: int | None, as_json: bool, as_csv: bool, **settings: Any
-) -> None:
-    """List groups of exact and near copies. Nothing is deleted.
-
-    Near copies are resized, recompressed or lightly cropped. Each group starts with its largest
-    picture.
-
-    \b
-    Example:
-      cbir duplicates photos.cbir --out copies.html
-    """
-    current = cbir_tasks.open_store(store, snapshot, monitor=Console())
-    groups = current.duplicates(**settings)
-    if out:
-        current.show(groups).save(out)
-    if not print_results(groups, as_json, as_csv):
-        print_table(groups.to_pylist(), ["group", "kind", "distance", "path"])
-        tell(f"{len(groups['group'].unique()):,} groups, {len(groups):,} images.")
-
-
-@command()
 @options.store
 @click.option(
     "--host", default="127.0.0.1", show_default=True, help="Any but loopback needs a token."
@@ -148,4 +123,4 @@ def serve(store: str, host: str, port: int, token: str | None) -> None:
     serve(cbir_tasks.open_store(store), host, port, token, tell)
 
 
-COMMANDS = [query, duplicates, serve]
+COMMANDS = [query, serve]

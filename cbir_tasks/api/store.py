@@ -367,20 +367,32 @@ class Store:
         self,
         recipe: RecipeLike | None = None,
         *,
+        edited: bool = False,
+        against: Store | Place | None = None,
+        removable: bool = False,
         max_distance: float | None = None,
         scheduler: str | None = None,
         workers: int | None = None,
         client: Any = None,
     ) -> pa.Table:
-        """Find groups of exact and near copies. Nothing is deleted.
+        """Find groups of copies by comparing the files as they are now. Nothing is deleted.
+
+        A file is "exact" or "near" only if removing it loses nothing that its group's "original"
+        shows. The other kinds are "edited", "link" and "unconfirmed", and are never removable.
 
         Args:
-            recipe: Pair the images by their distance under this recipe, not by their miniatures.
-            max_distance: How far near copies may lie apart. With 0, only identical pictures do.
+            recipe: Group the images by their distance under this recipe, not by their miniatures.
+            edited: Also find copies that were changed: recolored, captioned, tilted or cut down.
+            against: Find only the groups that this store shares with another, such as a training
+                set. No file of the other store is removable.
+            removable: List only the files that can go.
+            max_distance: How far apart the miniatures, or the values of a recipe, may lie.
 
         Returns:
-            An Arrow table of `group`, `path`, `kind` and `distance`. Each group starts with its
-            largest picture, of the kind "original". The others are "exact" or "near".
+            An Arrow table in which each `group` starts with its original. Beside `path`, `kind` and
+            `distance` it has the `reason` for the kind, `width`, `height`, `size`, `modified` and
+            `full_path`. `frees` is the bytes that removing the file frees, and null if it must
+            stay. With `against` there is also `store`.
 
         Example:
             >>> import shutil
@@ -392,8 +404,10 @@ class Store:
         from ..copies.duplicates import find_duplicates
 
         at_least(0, max_distance=max_distance)
+        snapshots = [self._snapshot, *([] if against is None else [snapshot_of(against)])]
         with Cluster.of(scheduler, workers, client, self._monitor) as cluster:
-            return find_duplicates(self._snapshot, recipe, max_distance, cluster)
+            groups = find_duplicates(snapshots, recipe, max_distance, edited, cluster)
+        return groups.filter(groups["frees"].is_valid()) if removable else groups
 
     def thumbnail(self, path: str, side: int = 160) -> bytes | None:
         """A JPEG of an indexed image, or None if its source is offline.

@@ -1,1 +1,1 @@
-"""Groups of exact and near copies."""
+"""Groups of copies, and which of them can be removed."""

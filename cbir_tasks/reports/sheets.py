@@ -24,6 +24,7 @@ from ..images.decoding import decode
 from ..images.thumbnails import small_jpeg, thumbnail
 from ..runtime.threads import threads
 from ..store.snapshot import Snapshot
+from .duplicates import Review
 from .output import replace_file
 from .pages import render
 
@@ -51,10 +52,11 @@ class Sheet:
     title: str
     rows: list[tuple[str, list[Card]]]
     left_out: int
+    review: Review | None = None
 
     def html(self) -> str:
         """A page that needs no other file."""
-        return render("sheet.html", sheet=self)
+        return self.review.html() if self.review else render("sheet.html", sheet=self)
 
     def save(self, file: Place) -> None:
         """Write the sheet to a local file that ends in .html, .png or .jpg."""
@@ -88,6 +90,7 @@ class Sheet:
                 draw.rectangle((left, top, left + _SIDE - 1, top + _SIDE - 1), color)
                 if card.jpeg:
                     small = Image.open(io.BytesIO(card.jpeg))
+                    small.thumbnail((_SIDE, _SIDE))
                     sheet.paste(
                         small,
                         (left + (_SIDE - small.width) // 2, top + (_SIDE - small.height) // 2),
@@ -100,6 +103,8 @@ class Sheet:
 def make_sheet(images: Any, snapshot: Snapshot) -> Sheet:
     """A sheet of the images in the column `path`, arranged by what other columns there are."""
     table = _as_table(images)
+    if review := Review.of(table, snapshot, _MOST_CARDS):
+        return _copies_sheet(review)
     names, source = set(table.column_names), snapshot.manifest.source
     used = names & {"path", "query", "rank", "distance", "group", "kind"}
     shown = [row for row in table.select(list(used))[:_MOST_CARDS].to_pylist() if row["path"]]
@@ -132,8 +137,15 @@ def make_sheet(images: Any, snapshot: Snapshot) -> Sheet:
     return Sheet(title, rows, max(len(table) - _MOST_CARDS, 0))
 
 
+def _copies_sheet(review: Review) -> Sheet:
+    groups = groupby(review.rows[: review.shown], itemgetter("group"))
+    rows = [(f"Group {number}", list(map(_copy, group))) for number, group in groups]
+    return Sheet("Duplicates", rows, len(review.rows) - review.shown, review)
+
+
 def _copy(row: dict[str, Any]) -> Card:
-    return Card(row["path"], row["path"], "query" if row["kind"] == "original" else "", row["kind"])
+    role = "query" if row["kind"] == "original" else ""
+    return Card(row["path"], row["path"], role, row["kind"], row.get("jpeg"))
 
 
 def _result(row: dict[str, Any]) -> Card:

@@ -1,0 +1,190 @@
+"""Let the real files of a clump of look-alikes decide what they are to each other."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Generic, NamedTuple, TypeVar
+
+from ..errors import BadImageError
+from ..runtime.threads import lone_threads
+from .disk import File, most_senior, read_files
+from .grouping import Copy, Likeness, gather
+from .near import near_likeness
+from .pictures import Picture, read_picture
+
+Decoded = TypeVar("Decoded")
+
+_HELD_BYTES, _HELD_PIXELS = 128 * 1024**2, 150_000_000
+"""What a task keeps of files and of pictures. Beyond that it reads or decodes them again."""
+
+
+class Clump(NamedTuple):
+    files: list[File]
+    pairs: list[list[int]]
+    """The rows of files that look alike, nearest first."""
+
+
+class Verdict(NamedTuple):
+    file: File
+    original: int
+    """The row of the file that leads its group."""
+    kind: str
+    reason: str
+
+
+class Shelf(Generic[Decoded]):
+    """Reads files, and decodes each when it is first needed."""
+
+    def __init__(self, files: Sequence[File], decode: Callable[[bytes, str], Decoded]) -> None:
+        self._decode, self._pixels = decode, 0
+        self._data: dict[bytes | None, bytes] = {}
+        self._decoded: OrderedDict[bytes | None, tuple[Decoded, int]] = OrderedDict()
+        held = 0
+        for file, data in read_files(sorted(files, key=lambda file: file.foreign)):
+            if file.content not in self._data and (held := held + len(data)) < _HELD_BYTES:
+                self._data[file.content] = data
+
+    def get(self, file: File) -> Decoded | None:
+        """None, with the file's `fault` set, if it cannot be decoded as it was first read."""
+        if file.content not in self._decoded and not file.fault:
+            try:
+                decoded = self._decode(self._data.get(file.content) or _again(file), file.path)
+            except BadImageError as error:
+                file.fault = f"cannot be compared: {error}"
+                return None
+            pixels = max((file.width or 0) * (file.height or 0), 2**17)
+            self._decoded[file.content], self._pixels = (decoded, pixels), self._pixels + pixels
+            while self._pixels > _HELD_PIXELS and len(self._decoded) > 2:
+                self._pixels -= self._decoded.popitem(last=False)[1][1]
+        if file.fault:
+            return None
+        self._decoded.move_to_end(file.content)
+        return self._decoded[file.content][0]
+
+    def clear(self) -> None:
+        self._decoded.clear()
+        self._pixels = 0
+
+
+def _again(file: File) -> bytes:
+    for now, data in read_files([replace(file)]):
+        if not now.changed:
+            return data
+    raise BadImageError("it changed meanwhile")
+
+
+def confirm(_: None, clumps: Sequence[Clump]) -> list[Verdict]:
+    """A verdict on each file that is still there. One that is no copy leads a group of its own."""
+    shelf, verdicts = Shelf([file for clump in clumps for file in clump.files], read_picture), []
+    with lone_threads():
+        for clump in clumps:
+            verdicts += _settle(clump, shelf)
+            shelf.clear()
+    return verdicts
+
+
+def look_alikes(clump: Clump, numbers: dict[int, int]) -> dict[int, list[int]]:
+    """The clump's pairs as lists of neighbors, among the rows that have these numbers."""
+    neighbors: dict[int, list[int]] = {number: [] for number in numbers.values()}
+    for left, right in clump.pairs:
+        if left in numbers and right in numbers and numbers[left] != numbers[right]:
+            neighbors[numbers[left]].append(numbers[right])
+            neighbors[numbers[right]].append(numbers[left])
+    return neighbors
+
+
+def _settle(clump: Clump, shelf: Shelf[Picture]) -> Iterator[Verdict]:
+    by_content: dict[bytes | None, list[File]] = {}
+    for file in sorted(clump.files, key=promise):
+        if file.changed and (picture := shelf.get(file)):
+            file.height, file.width = picture.gray.shape
+        if not file.fault:
+            by_content.setdefault(file.content, []).append(file)
+    twins = list(by_content.values())
+    heads, claims = zip(*map(most_senior, twins), strict=True) if twins else ((), ())
+
+    def compare(ours: int, theirs: int) -> Likeness | None:
+        a, b = shelf.get(heads[ours]), shelf.get(heads[theirs])
+        if not (found := a and b and near_likeness(a, b)):
+            return None
+        if found.if_senior and senior(ours, theirs) != bool(found.theirs):
+            return None
+        # A link may lead to a disk that goes away, so it never stands for a real file.
+        if heads[ours].symbolic != heads[theirs].symbolic:
+            return found._replace(**{"theirs" if heads[ours].symbolic else "ours": None})
+        return found
+
+    def senior(ours: int, theirs: int) -> bool:
+        a, b = (bool((p := shelf.get(heads[n])) and p.taken) for n in (ours, theirs))
+        return a if a != b else most_senior([heads[ours], heads[theirs]])[0] is heads[ours]
+
+    numbers = {file.row: number for number, files in enumerate(twins) for file in files}
+    copies = gather(look_alikes(clump, numbers), compare, senior)
+    groups: dict[int, list[int]] = {}
+    for number, copy in copies.items():
+        groups.setdefault(copy.original, []).append(number)
+    for number, head in enumerate(heads):
+        if number in copies:
+            original = heads[copies[number].original]
+            yield from _names(twins[number], head, original, "near", copies[number].change)
+        elif not (head.fault and len(twins[number]) == 1):
+            theirs = [(heads[n], copies[n]) for n in groups.get(number, ())]
+            kind = "link" if head.symbolic else "original"
+            yield Verdict(head, head.row, kind, _why(head, theirs) or claims[number])
+            yield from _names(twins[number], head, head, "exact", "the same bytes")
+    yield from _unread(
+        clump,
+        {
+            row: heads[copies[n].original if n in copies else n].row
+            for row, n in numbers.items()
+            if not (heads[n].fault and len(twins[n]) == 1)
+        },
+    )
+
+
+def promise(file: File) -> tuple[int, int, int]:
+    """A key that puts the largest pictures first, which are most often the originals."""
+    return -(file.width or 0) * (file.height or 0), -(file.size or 0), file.row
+
+
+def _why(original: File, copies: Sequence[tuple[File, Copy]]) -> str:
+    """What the original has over its near copies."""
+    merits = sorted({copy.merit for _, copy in copies if copy.merit})
+    if equals := [file for file, copy in copies if not copy.merit]:
+        senior, claim = most_senior([original, *equals])
+        merits.append(claim if senior is original else "as good as any")
+    return ", ".join(merits)
+
+
+def _names(
+    files: Sequence[File], head: File, original: File, kind: str, reason: str
+) -> Iterator[Verdict]:
+    """Verdicts on files of equal bytes. Only a file's first name is a copy."""
+    linked = {file.identity for file in files if file.symbolic}
+    firsts: dict[int | str, File] = {}
+    for file in sorted(files, key=lambda file: (file is not head, file.symbolic)):
+        first = firsts.setdefault(file.identity, file)
+        if file is original:
+            continue
+        if file.symbolic:
+            leads = "" if first.symbolic else f" to {first.path}"
+            yield Verdict(file, original.row, "link", f"a symbolic link{leads}")
+        elif first is not file:
+            yield Verdict(file, original.row, "link", f"another name of {first.path}")
+        elif file.identity in linked:
+            yield Verdict(file, original.row, "link", f"{reason}, but a link leads to it")
+        else:
+            yield Verdict(file, original.row, kind, reason)
+
+
+def _unread(clump: Clump, originals: dict[int, int]) -> Iterator[Verdict]:
+    """Files that could not be compared join the group of their nearest look-alike."""
+    if not (unread := [f for f in clump.files if f.row not in originals and not f.gone]):
+        return
+    nearest: dict[int, int] = {}
+    for pair in clump.pairs:
+        for ours, theirs in (pair, pair[::-1]):
+            if theirs in originals:
+                nearest.setdefault(ours, originals[theirs])
+    for file in unread:
+        yield Verdict(file, nearest.get(file.row, unread[0].row), "unconfirmed", file.fault)
