@@ -7,8 +7,9 @@ from typing import Generic, NamedTuple, TypeVar
 
 from ..errors import BadImageError
 from ..runtime.threads import lone_threads
+from .crowds import closest_pairs
 from .disk import File, most_senior, read_files
-from .grouping import Copy, Likeness, gather
+from .grouping import MOST_TRIED, Copy, Likeness, gather
 from .near import near_likeness
 from .pictures import Picture, read_picture
 
@@ -93,7 +94,7 @@ def look_alikes(clump: Clump, numbers: dict[int, int]) -> dict[int, list[int]]:
     return neighbors
 
 
-def _settle(clump: Clump, shelf: Shelf[Picture]) -> Iterator[Verdict]:
+def _settle(clump: Clump, shelf: Shelf[Picture]) -> list[Verdict]:
     by_content: dict[bytes | None, list[File]] = {}
     for file in sorted(clump.files, key=promise):
         if file.changed and (picture := shelf.get(file)):
@@ -101,45 +102,51 @@ def _settle(clump: Clump, shelf: Shelf[Picture]) -> Iterator[Verdict]:
         if not file.fault:
             by_content.setdefault(file.content, []).append(file)
     twins = list(by_content.values())
-    heads, claims = zip(*map(most_senior, twins), strict=True) if twins else ((), ())
+    heads = [most_senior(files)[0] for files in twins]
+    numbers = {file.row: number for number, files in enumerate(twins) for file in files}
+    copies = _near_copies(heads, look_alikes(clump, numbers), shelf)
+    groups: dict[int, list[tuple[File, Copy]]] = {}
+    for number, copy in copies.items():
+        groups.setdefault(copy.original, []).append((heads[number], copy))
+    verdicts: list[Verdict] = []
+    for number, (head, files) in enumerate(zip(heads, twins, strict=True)):
+        if number in copies:
+            original = heads[copies[number].original]
+            verdicts += _names(files, head, original, "near", copies[number].change)
+        elif len(files) > 1 or not head.fault:
+            reason = _why(head, groups.get(number, ())) or most_senior(files)[1]
+            verdicts.append(
+                Verdict(head, head.row, "link" if head.symbolic else "original", reason)
+            )
+            verdicts += _names(files, head, head, "exact", "the same bytes")
+    return [*verdicts, *_unread(clump, {each.file.row: each.original for each in verdicts})]
 
+
+def _near_copies(
+    files: Sequence[File], neighbors: dict[int, list[int]], shelf: Shelf[Picture]
+) -> dict[int, Copy]:
     def compare(ours: int, theirs: int) -> Likeness | None:
-        a, b = shelf.get(heads[ours]), shelf.get(heads[theirs])
-        if not (found := a and b and near_likeness(a, b)):
+        a, b = shelf.get(files[ours]), shelf.get(files[theirs])
+        if not (a and b and (found := near_likeness(a, b))):
             return None
         if found.if_senior and senior(ours, theirs) != bool(found.theirs):
             return None
         # A link may lead to a disk that goes away, so it never stands for a real file.
-        if heads[ours].symbolic != heads[theirs].symbolic:
-            return found._replace(**{"theirs" if heads[ours].symbolic else "ours": None})
+        if files[ours].symbolic != files[theirs].symbolic:
+            return (
+                found._replace(theirs=None) if files[ours].symbolic else found._replace(ours=None)
+            )
         return found
 
     def senior(ours: int, theirs: int) -> bool:
-        a, b = (bool((p := shelf.get(heads[n])) and p.taken) for n in (ours, theirs))
-        return a if a != b else most_senior([heads[ours], heads[theirs]])[0] is heads[ours]
+        a, b = (bool((p := shelf.get(files[n])) and p.taken) for n in (ours, theirs))
+        return a if a != b else most_senior([files[ours], files[theirs]])[0] is files[ours]
 
-    numbers = {file.row: number for number, files in enumerate(twins) for file in files}
-    copies = gather(look_alikes(clump, numbers), compare, senior)
-    groups: dict[int, list[int]] = {}
-    for number, copy in copies.items():
-        groups.setdefault(copy.original, []).append(number)
-    for number, head in enumerate(heads):
-        if number in copies:
-            original = heads[copies[number].original]
-            yield from _names(twins[number], head, original, "near", copies[number].change)
-        elif not (head.fault and len(twins[number]) == 1):
-            theirs = [(heads[n], copies[n]) for n in groups.get(number, ())]
-            kind = "link" if head.symbolic else "original"
-            yield Verdict(head, head.row, kind, _why(head, theirs) or claims[number])
-            yield from _names(twins[number], head, head, "exact", "the same bytes")
-    yield from _unread(
-        clump,
-        {
-            row: heads[copies[n].original if n in copies else n].row
-            for row, n in numbers.items()
-            if not (heads[n].fault and len(twins[n]) == 1)
-        },
-    )
+    if len(files) > MOST_TRIED + 1:
+        for ours, theirs in closest_pairs(map(shelf.get, files)):
+            neighbors[ours].insert(0, theirs)
+            neighbors[theirs].append(ours)
+    return gather(neighbors, compare, senior)
 
 
 def promise(file: File) -> tuple[int, int, int]:
@@ -152,7 +159,7 @@ def _why(original: File, copies: Sequence[tuple[File, Copy]]) -> str:
     merits = sorted({copy.merit for _, copy in copies if copy.merit})
     if equals := [file for file, copy in copies if not copy.merit]:
         senior, claim = most_senior([original, *equals])
-        merits.append(claim if senior is original else "as good as any")
+        merits.append(claim if senior is original else "the camera's tags")
     return ", ".join(merits)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-_MOST_TRIED = 5
+MOST_TRIED = 5
 """How many originals a picture is compared with, which keeps the work linear in a large clump."""
 
 
@@ -71,7 +71,7 @@ def _claims(
 
     for picture in _walk(neighbors):
         seen = (n for n in (*neighbors[picture], *islice(parents, 1)) if n in parents)
-        leaders = list(dict.fromkeys(map(leader, seen)))[:_MOST_TRIED]
+        leaders = list(dict.fromkeys(map(leader, seen)))[:MOST_TRIED]
         parents[picture] = picture
         for other in leaders:
             if (found := compare(other, picture)) is None:

@@ -121,15 +121,10 @@ def _compare(ours: Picture, theirs: Picture, window: Array, turn: str) -> Likene
         return None
     if resized:
         detail = _detail(ours, theirs, window)
-        ours_finer, theirs_finer = detail > 0, detail < 0
     else:
-        # They differ by the noise of the last save. If that was the finer one, it added nothing.
-        (fine, coarse), differ = sorted([ours.steps[0], theirs.steps[0]]), gray.excess or colors
-        adds = gray.noise > _OWN_NOISE * (fine * coarse) ** 0.5 if fine else bool(differ)
-        ours_finer = adds and _FINER * ours.steps[0] < theirs.steps[0]
-        theirs_finer = adds and _FINER * theirs.steps[0] < ours.steps[0]
-    ours_has = _merit(ours, theirs, ours_wider, ours_finer)
-    theirs_has = _merit(theirs, ours, theirs_wider, theirs_finer)
+        detail = _finer_save(ours, theirs, gray.noise, bool(gray.excess or colors))
+    ours_has = _merit(ours, theirs, ours_wider, detail > 0)
+    theirs_has = _merit(theirs, ours, theirs_wider, detail < 0)
     saved = "saved again" if gray.excess or colors else "the same pixels"
     our_changes = turn, "cropped" * theirs_wider, "enlarged" * resized
     their_changes = turn, "cropped" * ours_wider, "reduced" * resized
@@ -203,6 +198,20 @@ def _overlap(
     left, right, top, bottom = edges.astype(int).tolist()
     shown = resampled(ours, window, theirs.shape, method)
     return shown[top:bottom, left:right], theirs[top:bottom, left:right]
+
+
+def _finer_save(ours: Picture, theirs: Picture, noise: float, differ: bool) -> int:
+    """Of two pictures of one scale: 1 if ours has more real detail, -1 if theirs has, else 0.
+
+    They differ by the noise of the last save. If that was the finer one, it added nothing.
+    """
+    fine, coarse = sorted([ours.steps[0], theirs.steps[0]])
+    if not differ or coarse <= _FINER * fine or noise < _OWN_NOISE * (fine * coarse) ** 0.5:
+        return 0
+    # Clipping on a white ground adds as much noise as a slightly coarser save would.
+    if coarse < 2 * fine and (ours.gray[::4, ::4] > 250).mean() > 0.2:
+        return 0
+    return 1 if ours.steps[0] == fine else -1
 
 
 def _detail(large: Picture, small: Picture, window: Array) -> int:
