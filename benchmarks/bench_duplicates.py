@@ -120,7 +120,7 @@ def hash_all(folder):
 
 
 def pdq_recall(folder, least_precision):
-    """PDQ's best recall at that precision, with its limit in bits. Each copy seeks its photograph."""
+    """PDQ's best recall at that precision, and its limit in bits. A copy seeks its photograph."""
     names, hashes = sorted(file.name for file in folder.iterdir()), hash_all(folder)
     photos = np.array([number for number, name in enumerate(names) if "-" not in name])
     bits, right = [], []
@@ -175,5 +175,5 @@ def bench_whole_command(scratch):
         lambda: command(CBIR, "duplicates", store.location, "--removable"),
         lambda: command(sys.executable, "-c", hashing),
     )
-    work = f"`cbir duplicates`, {len(store):,} files of which half are copies, against hashing with PDQ"
+    work = f"`cbir duplicates`, {len(store):,} files, half of them copies, against PDQ hashes"
     yield within(work, ours, peer, 1)

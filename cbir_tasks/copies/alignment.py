@@ -12,6 +12,9 @@ _MOST_CUT = 0.22
 """The share of a side that a crop may take from one edge."""
 _NOISE = 0.25
 """The variance of gray values that compression alone may add."""
+STRANGE = 0.25
+"""Pictures whose miniatures mismatch by more are not worth a closer look."""
+_PATIENCE = 4
 _SETTLED = 0.03
 """The move of an edge, in pixels, at which fitting stops."""
 
@@ -33,11 +36,19 @@ def inverse(window: Array) -> Array:
 def mismatches(
     lefts: Array, left_rows: Array, orders: Array, turns: Array, rights: Array, right_rows: Array
 ) -> Array:
-    """For pairs of flattened miniatures, of which the left is turned, what `align` finds."""
-    results, side = np.empty(len(turns)), round(lefts.shape[1] ** 0.5)
+    """For pairs of flattened miniatures, of which the left is turned, what `align` finds.
+
+    A left row's pairs come together, the likeliest first. After a few strangers in a row, the rest
+    are passed over and get infinity.
+    """
+    results, side, strangers = np.full(len(turns), np.inf), round(lefts.shape[1] ** 0.5), 0
     for n in range(len(turns)):
-        ours, theirs = lefts[left_rows[n]][orders[turns[n]]], rights[right_rows[n]]
-        results[n] = align(ours.reshape(side, side), theirs.reshape(side, side))[0]
+        if n and left_rows[n] != left_rows[n - 1]:
+            strangers = 0
+        if strangers < _PATIENCE:
+            ours, theirs = lefts[left_rows[n]][orders[turns[n]]], rights[right_rows[n]]
+            results[n] = align(ours.reshape(side, side), theirs.reshape(side, side))[0]
+            strangers = strangers + 1 if results[n] > STRANGE else 0
     return results
 
 
@@ -47,7 +58,11 @@ def align(ours: Array, theirs: Array) -> tuple[float, Array]:
 
     The mismatch is 0 for copies, and about 1 for strangers.
     """
-    window = fit_window(ours, theirs, whole_window(), 8, 2)
+    window = fit_window(ours, theirs, whole_window(), 3, 2)
+    mismatch = _mismatch(ours, theirs, window)
+    if mismatch > 2 * STRANGE:
+        return mismatch, window
+    window = fit_window(ours, theirs, window, 5, 2)
     mismatch = _mismatch(ours, theirs, window)
     if (window[1] - window[0]) * (window[3] - window[2]) > 1:
         # What lies outside a picture is unknown, so the fit is better from the other side.
@@ -123,7 +138,7 @@ def _mismatch(whole: Array, part: Array, window: Array) -> float:
 
 
 @summing_kernel
-def _sample(image: Array, x: float, y: float) -> tuple[float, float, float]:
+def _sample(image: Array, x: float, y: float) -> tuple[float, np.floating, np.floating]:
     """The value by bilinear interpolation, and its slopes across and down."""
     height, width = image.shape
     x, y = min(max(x, 0.0), width - 1.0), min(max(y, 0.0), height - 1.0)

@@ -119,7 +119,7 @@ def _propose(shared: tuple[_Side, _Side, float], rows: Array) -> Pairs:
     lefts = RawValues(ours.outlines.snapshot, ours.miniatures).read(rows)
     rights = RawValues(view.snapshot, theirs.miniatures).read(needed)
     gaps = mismatches(lefts, asked, _ORDERS, turns, rights, spots)
-    return Pairs(rows[asked], partners, gaps).within(limit)
+    return Pairs(rows[asked], partners, gaps).only(np.isfinite(gaps) & (gaps <= limit))
 
 
 def _outline_orders() -> Array:

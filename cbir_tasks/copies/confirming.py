@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from ..errors import BadImageError
 from ..runtime.threads import lone_threads
-from .crowds import closest_pairs
+from .crowds import closest
 from .disk import File, most_senior, read_files
 from .grouping import MOST_TRIED, Copy, Likeness, gather
 from .near import near_likeness
@@ -143,9 +143,10 @@ def _near_copies(
         return a if a != b else most_senior([files[ours], files[theirs]])[0] is files[ours]
 
     if len(files) > MOST_TRIED + 1:
-        for ours, theirs in closest_pairs(map(shelf.get, files)):
-            neighbors[ours].insert(0, theirs)
-            neighbors[theirs].append(ours)
+        for number, nearest in closest(map(shelf.get, files)):
+            neighbors[number][:0] = nearest
+            for other in nearest:
+                neighbors[other].append(number)
     return gather(neighbors, compare, senior)
 
 
@@ -169,7 +170,7 @@ def _names(
     """Verdicts on files of equal bytes. Only a file's first name is a copy."""
     linked = {file.identity for file in files if file.symbolic}
     firsts: dict[int | str, File] = {}
-    for file in sorted(files, key=lambda file: (file is not head, file.symbolic)):
+    for file in sorted(files, key=lambda file: (file is not head, file.symbolic, not file.foreign)):
         first = firsts.setdefault(file.identity, file)
         if file is original:
             continue
@@ -193,5 +194,6 @@ def _unread(clump: Clump, originals: dict[int, int]) -> Iterator[Verdict]:
         for ours, theirs in (pair, pair[::-1]):
             if theirs in originals:
                 nearest.setdefault(ours, originals[theirs])
+    largest = min(unread, key=promise).row
     for file in unread:
-        yield Verdict(file, nearest.get(file.row, unread[0].row), "unconfirmed", file.fault)
+        yield Verdict(file, nearest.get(file.row, largest), "unconfirmed", file.fault)

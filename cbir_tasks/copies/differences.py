@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from ..kernels.arrays import Array
 from ..kernels.compiling import summing_kernel
 
+SMOOTH, SHARP = -Image.Resampling.BICUBIC, -Image.Resampling.LANCZOS
+"""Beside OpenCV's methods of interpolation: Pillow's, which are as wide as the reduction."""
 _AROUND = np.ones((5, 5), np.uint8)
 _CELL, _FLAT, _STEEP = 8, 6, 48
 _SPREAD = 0.2
@@ -36,6 +39,11 @@ def resampled(
         part = plane[max(round(y), 0) : round(y) + rows, max(round(x), 0) : round(x) + columns]
         if part.shape == shape:
             return part
+    if method is not None and method < 0:
+        if min(left, top) >= 0 and max(right, bottom) <= 1:
+            box = x, y, right * width, bottom * height
+            return np.asarray(Image.fromarray(plane).resize((columns, rows), -method, box))
+        method = None
     if method is None and (factor := int(min(across, down) / 2)) > 1:
         size = max(width // factor, 1), max(height // factor, 1)
         return resampled(cv2.resize(plane, size, interpolation=cv2.INTER_AREA), window, shape)
@@ -62,23 +70,26 @@ def difference(
         gaps -= np.clip(gaps, -excused, excused)
     # The lesser of the two contrasts, so that a mark on one picture cannot excuse itself.
     contrast = cv2.min(*(cv2.morphologyEx(p, cv2.MORPH_GRADIENT, _AROUND) for p in (ours, theirs)))
-    allowed = np.array([2.5 + 0.75 * step, 1.2 + 0.25 * step, slack], np.float32)
+    # Ringing is clipped at black and white, which shifts the mean beside steep edges.
+    ringing = 0 if slack else 0.4 * step
+    allowed = np.array([2.5 + 0.75 * step, 1.2 + 0.25 * step, slack, ringing], np.float32)
     return Difference(*_measure(gaps, contrast, allowed))
 
 
 @summing_kernel
 def _measure(gaps: Array, contrast: Array, allowed: Array) -> tuple[float, float]:
-    (rows, columns), (at_spot, in_cell, slack) = gaps.shape, allowed
+    (rows, columns), (at_spot, in_cell, slack, ringing) = gaps.shape, allowed
     worst, shares, sums, limits = np.zeros((4, columns), np.float32)
     cell = sizes = squares = busy = 0.0
     for row in range(rows):
         for x in range(columns):
             play = slack * np.float32(contrast[row, x])
-            share = abs(gaps[row, x]) / (at_spot + play)
+            rings = ringing * np.float32(contrast[row, x] >= _STEEP)
+            share = abs(gaps[row, x]) / (at_spot + play + rings)
             worst[x] = share if share > worst[x] else worst[x]
             shares[x] += share * share
             sums[x] += gaps[row, x]
-            limits[x] += in_cell + play * np.float32(0.25)
+            limits[x] += in_cell + rings + play * np.float32(0.25)
         if row % _CELL == _CELL - 1:
             for left in range(0, columns - _CELL + 1, _CELL):
                 total = limit = 0.0
@@ -88,7 +99,7 @@ def _measure(gaps: Array, contrast: Array, allowed: Array) -> tuple[float, float
             sums[:], limits[:] = 0, 0
         for x in range(columns if row % 4 == 0 else 0):
             counts = np.float32(_FLAT < contrast[row, x] < _STEEP)
-            sizes, busy = sizes + counts * abs(gaps[row, x]), busy + counts
+            sizes, busy = sizes + counts * abs(gaps[row, x]), busy + float(counts)
             squares += counts * gaps[row, x] ** 2
     spread = (shares.sum() / gaps.size) ** 0.5 / _SPREAD
     # The mean size caps the root mean square, which a few clipped colors would drive up.

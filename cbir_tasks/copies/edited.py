@@ -29,7 +29,8 @@ _CORRELATION, _AGREEING = 0.9, 0.5
 
 def confirm_edits(_: None, clumps: Sequence[Clump]) -> list[Verdict]:
     """Verdicts on the files that are edited copies, and on their originals."""
-    shelf, verdicts = Shelf([file for clump in clumps for file in clump.files], Sketch), []
+    shelf = Shelf([file for clump in clumps for file in clump.files], Sketch)
+    verdicts: list[Verdict] = []
     with lone_threads():
         for clump in clumps:
             verdicts += _settle(clump, shelf)

@@ -28,7 +28,7 @@ class Library:
     def __init__(self, snapshots: Sequence[Snapshot], cluster: Cluster) -> None:
         self.snapshots, self.cluster = snapshots, cluster
         names = "path", "content", "size", "modified", "width", "height"
-        table = pa.concat_tables(each.columns(*names) for each in snapshots)
+        table = pa.concat_tables(each.columns(*names) for each in snapshots).combine_chunks()
         self._table = table.set_column(3, "modified", table["modified"].cast(pa.int64()))
         self.count, self.own = len(table), snapshots[0].manifest.images
         self._pixels = integers(table["width"]) * integers(table["height"])

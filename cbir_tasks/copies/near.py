@@ -8,23 +8,25 @@ import numpy as np
 
 from ..descriptors.standard import MINIATURE_SIDE
 from ..kernels.arrays import Array
-from .alignment import align, fit_window, inverse, whole_window
-from .differences import Difference, difference, resampled
+from .alignment import STRANGE, align, fit_window, inverse, whole_window
+from .differences import SHARP, SMOOTH, Difference, difference, resampled
 from .grouping import Likeness
 from .pictures import Picture
 from .turns import turn_name, turn_orders, turned
 
-_MISMATCH = 0.25
-"""Pictures whose miniatures differ by more are not worth a closer look."""
 _ORDERS = turn_orders(MINIATURE_SIDE)
 _OUTWARD = np.array([-1, 1, -1, 1])
 _EDGE = 0.6
 """How far, in pixels of the coarser picture, two edges may lie apart and be the same."""
 _MOST_STRETCH = 0.02
-_RESIZING, _COLOR_SAMPLING = 0.12, 0.15
+_RESIZING, _COLOR_SAMPLING = 0.08, 0.15
 """The slack for another way to resize, and for another grid of color samples."""
+_METHODS = None, SMOOTH, SHARP, cv2.INTER_LINEAR, cv2.INTER_NEAREST
+"""Ways to reduce, the fastest first. Each leaves patterns on fine print that only it repeats."""
 _HOPELESS = 4
 """The excess beyond which no other way to compare is tried."""
+_FAINT = 32
+"""Lossless pictures of fewer levels, such as masks of classes, may differ by a single level."""
 _FINER = 1.2
 """The least ratio of steps at which one compression counts as finer than another."""
 _OWN_NOISE = 0.108
@@ -62,7 +64,7 @@ def likely_turns(ours: Array, theirs: Array) -> Iterator[tuple[int, Array]]:
         if turn and errors[turn] > 2 * errors.min():
             continue
         mismatch, window = align(ours, miniatures[turn].reshape(ours.shape))
-        if mismatch <= _MISMATCH:
+        if mismatch <= STRANGE:
             yield turn, window
 
 
@@ -92,8 +94,10 @@ def _windows(ours: Picture, theirs: Picture, start: Array) -> Iterator[Array]:
     if np.abs(edges[1::2] - edges[::2] - theirs.size).max() < 0.7:  # Cut, but not resized.
         starts = np.round((edges[::2] + edges[1::2] - theirs.size) / 2)
         window = np.c_[starts, starts + theirs.size].ravel() / sides
-    if not (uncut and np.array_equal(window, whole)):
+    if not np.array_equal(window, whole):
         yield window
+    if not uncut:  # A blank side gives the fit nothing to hold on to.
+        yield whole
 
 
 def _compare(ours: Picture, theirs: Picture, window: Array, turn: str) -> Likeness | None:
@@ -111,9 +115,9 @@ def _compare(ours: Picture, theirs: Picture, window: Array, turn: str) -> Likene
     if ours_wider and theirs_wider:
         return None
     moved = bool(ours_wider or theirs_wider or turn)
-    if (found := _differences(ours, theirs, window, scale, moved)) is None:
+    if (measured := _differences(ours, theirs, window, scale, moved)) is None:
         return None
-    gray, colors = found
+    gray, colors = measured
     # A picture is no copy of what was made by putting a border around it.
     wider = (ours.gray, window) if ours_wider else (theirs.gray, frame)
     rims = list(_rims(*wider)) if ours_wider or theirs_wider else []
@@ -156,26 +160,30 @@ def _differences(
         max(a / scale**0.5, b) for a, b in zip(ours.steps, theirs.steps, strict=True)
     )
     resized = scale > 1 + 1e-6
+    if resized and not step and 0 < max(np.ptp(ours.gray), np.ptp(theirs.gray)) < _FAINT:
+        return None
     slack = _RESIZING if resized else 0.0
     color_slack = _COLOR_SAMPLING if resized or moved or color_step else 0.0
     planes = [_overlap(a, b, window) for a, b in zip(ours.colors, theirs.colors, strict=True)]
     colors = max(difference(*pair, 0.6 * color_step, color_slack).excess for pair in planes)
-    # Programs that resize without blurring first leave patterns that only the same method repeats.
-    for method in (None, cv2.INTER_LINEAR, cv2.INTER_NEAREST) if resized else (None,):
+    for method in _METHODS if resized else (None,):
         grays = _overlap(ours.gray, theirs.gray, window, method)
         gray = difference(*grays, step, slack)
         if colors > 1 or gray.excess > _HOPELESS:
             return None
+        if gray.excess and not (step or resized):  # Nothing can explain a difference.
+            return None
         if gray.excess > 1 and color_step:
             # Where colors are at their limit, an error in them is clipped into one of gray.
-            errors = sum(cv2.absdiff(*pair).astype(np.float32) for pair in planes)
+            errors = np.sum([cv2.absdiff(*pair) for pair in planes], axis=0, dtype=np.float32)
             excused = cv2.resize(cv2.blur(0.4 * errors, (3, 3)), grays[0].shape[::-1])
             gray = difference(*grays, step, slack, excused)
         if gray.excess > 1:
             continue
         if ours.alpha is not None and theirs.alpha is not None:
             alphas = _overlap(ours.alpha, theirs.alpha, window, method)
-            return (gray, colors) if difference(*alphas, step, slack).excess <= 1 else None
+            if difference(*alphas, step, slack).excess > (1 if step or resized else 0):
+                return None
         return gray, colors
     return None
 

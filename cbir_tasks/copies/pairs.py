@@ -31,9 +31,6 @@ class Pairs(NamedTuple):
     def only(self, which: Array) -> "Pairs":
         return Pairs(self.lefts[which], self.rights[which], self.gaps[which])
 
-    def within(self, limit: float) -> "Pairs":
-        return self.only(self.gaps <= limit)
-
     def components(self, count: int) -> Array:
         """For each of `count` rows, the first that a chain of pairs reaches."""
         parents = np.arange(count)

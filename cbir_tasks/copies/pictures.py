@@ -68,7 +68,7 @@ class Picture:
         """Whether most pixels are just as their neighbors, as in icons and diagrams."""
         plane = self.gray if self.alpha is None else self.alpha
         lossless = not self.steps[0] or self.alpha is not None
-        return lossless and np.count_nonzero(plane[1:] == plane[:-1]) > 0.7 * plane.size
+        return lossless and bool((plane[1:] == plane[:-1]).mean() > 0.7)
 
 
 def read_picture(data: bytes, path: str) -> Picture:
@@ -156,7 +156,7 @@ def _bits(image: Any, data: bytes) -> int:
         case "JPEG2000":
             return data[data.find(b"\xff\x4f\xff\x51") + 42] % 128 + 1
         case "PPM":
-            return 8 * (len(data) // (image.width * image.height * len(image.getbands())))
+            return 8 * int(len(data) / (image.width * image.height * len(image.getbands())))
     return int(image.info.get("bit_depth", 8))
 
 

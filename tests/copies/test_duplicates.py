@@ -164,6 +164,11 @@ def test_a_file_in_both_stores_is_no_copy_of_itself(source):
     photo().save(source / "a.png")
     store = indexed(source)
     assert store.duplicates(against=store)["kind"].to_pylist() == ["original", "link"]
+    shutil.copy(source / "a.png", source / "b.png")
+    photo().save(source / "c.jpg")
+    store = indexed(source)
+    assert len(store.duplicates(against=store)) == 6
+    assert not len(store.duplicates(against=store, removable=True))
 
 
 def test_large_clumps_take_few_comparisons_and_one_decoding_each(source, monkeypatch):

@@ -113,6 +113,14 @@ def test_what_pixels_do_not_show_keeps_a_file(source):
     assert "sensor.tif" not in found["path"].to_pylist()
 
 
+def test_masks_differ_by_a_single_level(source):
+    for number, side in enumerate((100, 100, 50)):
+        mask = np.zeros((side, side), np.uint8)
+        mask[10 * number : 10 * number + 9, :9] = 1
+        Image.fromarray(mask).save(source / f"{number}.png")
+    assert not groups(indexed(source).duplicates())
+
+
 def test_a_chain_of_small_changes_joins_no_ends(source):
     for number in range(8):
         shade = 100 + number
