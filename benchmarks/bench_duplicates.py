@@ -1,6 +1,7 @@
 """`cbir duplicates` on altered copies: what it finds, and how fast, beside the hash PDQ.
 
-The limits were set on corel1k, objects and textures. Accuracy is measured on other collections.
+The limits were set on corel1k, objects and textures. Accuracy is measured on other collections,
+though the rule against views from a moved camera was drawn from errors on holidays.
 """
 
 import os
@@ -63,7 +64,7 @@ def edited_copy(picture, kind, chance):
     return picture
 
 
-def make_copies(folder, collections, count, kinds, each, seed=1):
+def make_copies(folder, collections, count, kinds, each, seed=2):
     """`count` photographs of each collection, of which half get `each` kinds of altered copy.
 
     A file is called NUMBER.jpg, and its copies NUMBER-KIND.

@@ -132,11 +132,9 @@ def _near_copies(
         if found.if_senior and senior(ours, theirs) != bool(found.theirs):
             return None
         # A link may lead to a disk that goes away, so it never stands for a real file.
-        if files[ours].symbolic != files[theirs].symbolic:
-            return (
-                found._replace(theirs=None) if files[ours].symbolic else found._replace(ours=None)
-            )
-        return found
+        if files[ours].symbolic > files[theirs].symbolic:
+            return found._replace(theirs=None)
+        return found._replace(ours=None) if files[theirs].symbolic > files[ours].symbolic else found
 
     def senior(ours: int, theirs: int) -> bool:
         a, b = (bool((p := shelf.get(files[n])) and p.taken) for n in (ours, theirs))

@@ -48,11 +48,8 @@ def find_duplicates(
             )
         pairs = by_recipe(snapshots[0], stored, library.distinct, max_distance or 0, cluster)
     else:
-        limit = (
-            (_WORTH_A_LOOK if all(library.online) else _LIKELY)
-            if max_distance is None
-            else max_distance
-        )
+        usual = _WORTH_A_LOOK if all(library.online) else _LIKELY
+        limit = usual if max_distance is None else max_distance
         pairs = by_miniatures(snapshots, library.distinct, limit, cluster)
     twins = np.flatnonzero(library.twins != np.arange(library.count))
     linked = Pairs.joined([Pairs(twins, library.twins[twins], np.zeros(len(twins))), pairs])

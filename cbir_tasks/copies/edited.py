@@ -21,10 +21,12 @@ from .sketches import Keypoints, Sketch
 from .turns import turned
 
 _FEWEST_MATCHES, _CELL = 7, 12
-_INSIDE, _SHOWN = 0.8, 0.2
-"""The least shares of one picture that lies within the other, and of the other that it shows."""
-_CORRELATION, _AGREEING = 0.9, 0.5
+_SHOWN, _STRAY = 0.2, 0.015
+"""The least share of a picture that the other shows, and the most that a loose fit leaves out."""
+_CORRELATION, _AGREEING = 0.9, 0.55
 """What counts as agreement in a cell, and the least share of the cells with structure that do."""
+_FRAME = 0.2
+"""A shared frame or caption can fill this share of all cells."""
 
 
 def confirm_edits(_: None, clumps: Sequence[Clump]) -> list[Verdict]:
@@ -106,9 +108,14 @@ def _compare(ours: Sketch, theirs: Sketch, matrix: Array) -> Likeness | None:
         return found and found._replace(ours=found.theirs, theirs=found.ours)
     size = ours.gray.shape[::-1]
     covered = cv2.warpAffine(np.ones_like(theirs.gray), matrix, size, flags=cv2.INTER_NEAREST)
-    shown = float(covered.mean())
-    inside = shown * covered.size / (abs(area) * theirs.gray.size)
-    if max(inside, shown) < _INSIDE or min(inside, shown) < _SHOWN:
+    flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
+    inside = cv2.warpAffine(np.ones_like(ours.gray), matrix, theirs.gray.shape[::-1], flags=flags)
+    if min(covered.mean(), inside.mean()) < _SHOWN:
+        return None
+    # Editing adds no scenery. If each has some of its own, the camera has moved.
+    if _has_scenery(ours.gray[covered == 0], ours) and _has_scenery(
+        theirs.gray[inside == 0], theirs
+    ):
         return None
     blurred = cv2.GaussianBlur(theirs.colors, (0, 0), 0.01 + 0.4 * max(1 / abs(area) - 1, 0) ** 0.5)
     laid = cv2.warpAffine(blurred, matrix, size, borderMode=cv2.BORDER_REPLICATE)
@@ -119,6 +126,15 @@ def _compare(ours: Sketch, theirs: Sketch, matrix: Array) -> Likeness | None:
     return _describe(ours.colors, laid, covered > 0, matrix, agreeing)
 
 
+def _has_scenery(rim: Array, sketch: Sketch) -> bool:
+    return rim.size > _STRAY * sketch.gray.size and not _is_plain(rim)
+
+
+def _is_plain(grays: Array) -> bool:
+    """Whether most have one shade, as in a border or in the corners of a tilted picture."""
+    return bool((np.abs(grays - np.median(grays)) < 12).mean() > 0.7)
+
+
 def _describe(ours: Array, theirs: Array, both: Array, matrix: Array, agreeing: float) -> Likeness:
     """Name the edits, from the colors of ours and of theirs as `matrix` lays it on ours."""
     a, b = (colors[both][::7].astype(np.float32) for colors in (ours, theirs))
@@ -126,10 +142,9 @@ def _describe(ours: Array, theirs: Array, both: Array, matrix: Array, agreeing: 
     shift = np.quantile(np.abs(a - b), 0.6, axis=0) / [6, 2, 2]
     angle = np.degrees(np.arctan2(matrix[0, 1], matrix[1, 1]))
     tilted = bool(abs((angle + 45) % 90 - 45) > 1)
-    rim = np.histogram(ours[~both, 0], 16, (0, 256))[0]
     wider = bool(both.mean() < 0.96) and not tilted
     # A plain rim is a border, or a plain background that was cut off, so it proves neither first.
-    cropped = wider and bool(np.convolve(rim, [1, 1]).max() < 0.75 * rim.sum())
+    cropped = wider and not _is_plain(ours[~both, 0])
     common = {
         "mirrored": np.linalg.det(matrix[:, :2]) < 0,
         "tilted" if tilted else "turned": tilted or abs(angle) > 45,
@@ -166,8 +181,10 @@ def _agreement(ours: Array, theirs: Array, covered: Array) -> float:
         for plane in (ours.astype(np.float32), theirs.astype(np.float32))
     )
     ours_energy, theirs_energy = cells(a * a), cells(b * b)
-    telling = (cells(covered.astype(np.float32)) > 0.99) & (ours_energy + theirs_energy > 8)
+    shared = cells(covered.astype(np.float32)) > 0.99
+    telling = shared & (ours_energy + theirs_energy > 8)
     if telling.sum() < 12:
         return 0
-    agreeing = cells(a * b) > _CORRELATION * np.sqrt(ours_energy * theirs_energy)
-    return float(agreeing[telling].mean())
+    agreeing = (cells(a * b) > _CORRELATION * np.sqrt(ours_energy * theirs_energy))[telling]
+    share = float(agreeing.mean())
+    return share if share > 0.95 or agreeing.sum() > _FRAME * shared.sum() else 0

@@ -175,8 +175,8 @@ def _differences(
             return None
         if gray.excess > 1 and color_step:
             # Where colors are at their limit, an error in them is clipped into one of gray.
-            errors = np.sum([cv2.absdiff(*pair) for pair in planes], axis=0, dtype=np.float32)
-            excused = cv2.resize(cv2.blur(0.4 * errors, (3, 3)), grays[0].shape[::-1])
+            errors = cv2.add(cv2.absdiff(*planes[0]), cv2.absdiff(*planes[1]), dtype=cv2.CV_32F)
+            excused = 0.4 * cv2.resize(cv2.blur(errors, (3, 3)), grays[0].shape[::-1])
             gray = difference(*grays, step, slack, excused)
         if gray.excess > 1:
             continue
@@ -229,9 +229,8 @@ def _detail(large: Picture, small: Picture, window: Array) -> int:
     frame, height = inverse(window), len(large.gray)
     # A strip is enough to clear most pictures, but only the whole can show that one adds nothing.
     for top, bottom in ((3 * height // 8, 5 * height // 8 + 1), (0, height)):
-        strip = np.r_[
-            frame[:2], frame[2] + (frame[3] - frame[2]) / height * np.array([top, bottom])
-        ]
+        ends = np.interp([top, bottom], [0, height], frame[2:])
+        strip = np.r_[frame[:2], ends]
         planes = _overlap(small.gray, large.gray[top:bottom], strip, cv2.INTER_CUBIC)
         if not planes[0].size:
             return 1

@@ -130,6 +130,15 @@ def test_edited_copies_are_found_on_request_and_never_removable(source):
     assert store.duplicates(edited=True, removable=True)["path"].to_pylist() == ["b.jpg"]
 
 
+def test_a_moved_camera_and_a_shared_frame_are_no_edits(source):
+    for number, box in enumerate([(0, 0, 340, 230), (30, 20, 370, 250)]):
+        photo().crop(box).save(source / f"view{number}.png")
+    for letter in "AB":
+        sky = written(Image.new("RGB", (300, 200), "skyblue"), letter, (130, 70), 40)
+        ImageOps.expand(sky, 4, "black").save(source / f"{letter}.png")
+    assert not groups(indexed(source).duplicates(edited=True))
+
+
 def test_two_stores_share_only_their_leaks(tmp_path):
     for folder, files in {
         "train": {"cat.png": photo(), "cup.png": photo("coffee"), "a.png": photo("astronaut")},
