@@ -8,6 +8,7 @@ from PIL import Image
 
 from ..kernels.arrays import Array
 from ..kernels.compiling import summing_kernel
+from .alignment import inverse
 
 SMOOTH, SHARP = -Image.Resampling.BICUBIC, -Image.Resampling.LANCZOS
 """Beside OpenCV's methods of interpolation: Pillow's, which are as wide as the reduction."""
@@ -55,6 +56,17 @@ def resampled(
     return np.asarray(
         cv2.warpAffine(plane, matrix, (columns, rows), None, flags, cv2.BORDER_REPLICATE)
     )
+
+
+def overlap(
+    ours: Array, theirs: Array, window: Array, method: int | None = None
+) -> tuple[Array, Array]:
+    """What both planes show, on the grid of theirs."""
+    sides = np.repeat(theirs.shape[::-1], 2)
+    edges = np.clip(np.round(inverse(window) * sides), 0, sides)
+    left, right, top, bottom = edges.astype(int).tolist()
+    shown = resampled(ours, window, theirs.shape, method)
+    return shown[top:bottom, left:right], theirs[top:bottom, left:right]
 
 
 def difference(

@@ -9,7 +9,8 @@ import numpy as np
 from ..descriptors.standard import MINIATURE_SIDE
 from ..kernels.arrays import Array
 from .alignment import STRANGE, align, fit_window, inverse, whole_window
-from .differences import SHARP, SMOOTH, Difference, difference, resampled
+from .detail import finer_save, finer_size
+from .differences import SHARP, SMOOTH, Difference, difference, overlap
 from .grouping import Likeness
 from .pictures import Picture
 from .turns import turn_name, turn_orders, turned
@@ -27,10 +28,6 @@ _HOPELESS = 4
 """The excess beyond which no other way to compare is tried."""
 _FAINT = 32
 """Lossless pictures of fewer levels, such as masks of classes, may differ by a single level."""
-_FINER = 1.2
-"""The least ratio of steps at which one compression counts as finer than another."""
-_OWN_NOISE = 0.108
-"""The noise that a compression adds, for each unit of its step."""
 
 
 def near_likeness(ours: Picture, theirs: Picture) -> Likeness | None:
@@ -124,9 +121,9 @@ def _compare(ours: Picture, theirs: Picture, window: Array, turn: str) -> Likene
     if "border" in rims and "picture" not in rims:
         return None
     if resized:
-        detail = _detail(ours, theirs, window)
+        detail = finer_size(ours, theirs, window)
     else:
-        detail = _finer_save(ours, theirs, gray.noise, bool(gray.excess or colors))
+        detail = finer_save(ours, theirs, gray.noise, bool(gray.excess or colors))
     ours_has = _merit(ours, theirs, ours_wider, detail > 0)
     theirs_has = _merit(theirs, ours, theirs_wider, detail < 0)
     saved = "saved again" if gray.excess or colors else "the same pixels"
@@ -164,10 +161,10 @@ def _differences(
         return None
     slack = _RESIZING if resized else 0.0
     color_slack = _COLOR_SAMPLING if resized or moved or color_step else 0.0
-    planes = [_overlap(a, b, window) for a, b in zip(ours.colors, theirs.colors, strict=True)]
+    planes = [overlap(a, b, window) for a, b in zip(ours.colors, theirs.colors, strict=True)]
     colors = max(difference(*pair, 0.6 * color_step, color_slack).excess for pair in planes)
     for method in _METHODS if resized else (None,):
-        grays = _overlap(ours.gray, theirs.gray, window, method)
+        grays = overlap(ours.gray, theirs.gray, window, method)
         gray = difference(*grays, step, slack)
         if colors > 1 or gray.excess > _HOPELESS:
             return None
@@ -181,7 +178,7 @@ def _differences(
         if gray.excess > 1:
             continue
         if ours.alpha is not None and theirs.alpha is not None:
-            alphas = _overlap(ours.alpha, theirs.alpha, window, method)
+            alphas = overlap(ours.alpha, theirs.alpha, window, method)
             if difference(*alphas, step, slack).excess > (1 if step or resized else 0):
                 return None
         return gray, colors
@@ -195,50 +192,3 @@ def _merit(picture: Picture, other: Picture, wider: bool, finer: bool) -> str:
     if wider:
         return "the whole picture"
     return picture.unseen or "a wider range of colors" * (picture.wide_gamut > other.wide_gamut)
-
-
-def _overlap(
-    ours: Array, theirs: Array, window: Array, method: int | None = None
-) -> tuple[Array, Array]:
-    """What both planes show, on the grid of theirs."""
-    sides = np.repeat(theirs.shape[::-1], 2)
-    edges = np.clip(np.round(inverse(window) * sides), 0, sides)
-    left, right, top, bottom = edges.astype(int).tolist()
-    shown = resampled(ours, window, theirs.shape, method)
-    return shown[top:bottom, left:right], theirs[top:bottom, left:right]
-
-
-def _finer_save(ours: Picture, theirs: Picture, noise: float, differ: bool) -> int:
-    """Of two pictures of one scale: 1 if ours has more real detail, -1 if theirs has, else 0.
-
-    They differ by the noise of the last save. If that was the finer one, it added nothing.
-    """
-    fine, coarse = sorted([ours.steps[0], theirs.steps[0]])
-    if not differ or coarse <= _FINER * fine or noise < _OWN_NOISE * (fine * coarse) ** 0.5:
-        return 0
-    # Clipping on a white ground adds as much noise as a slightly coarser save would.
-    if coarse < 2 * fine and (ours.gray[::4, ::4] > 250).mean() > 0.2:
-        return 0
-    return 1 if ours.steps[0] == fine else -1
-
-
-def _detail(large: Picture, small: Picture, window: Array) -> int:
-    """1 if the large picture has more real detail; -1 if it is the small one blown up; else 0."""
-    if large.taken and not small.taken:
-        return 1
-    frame, height = inverse(window), len(large.gray)
-    # A strip is enough to clear most pictures, but only the whole can show that one adds nothing.
-    for top, bottom in ((3 * height // 8, 5 * height // 8 + 1), (0, height)):
-        ends = np.interp([top, bottom], [0, height], frame[2:])
-        strip = np.r_[frame[:2], ends]
-        planes = _overlap(small.gray, large.gray[top:bottom], strip, cv2.INTER_CUBIC)
-        if not planes[0].size:
-            return 1
-        blown_up, real = (cv2.Laplacian(plane, cv2.CV_32F).ravel() for plane in planes)
-        energy, beyond = float(blown_up @ blown_up), cv2.norm(real, blown_up, cv2.NORM_L2SQR)
-        gain = float(real @ blown_up) / max(energy, real.size)
-        allowed = 0.4 * energy + real.size * (0.45 * large.steps[0]) ** 2
-        leeway = 1.5 if top else 1
-        if not (0.5 / leeway < gain < 1 + 0.05 * leeway and beyond < allowed * leeway):
-            return 1
-    return -1 if gain < 0.97 else 0
