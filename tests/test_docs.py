@@ -21,7 +21,15 @@ BLOCK = re.compile(r"^(<!-- not run -->\n)?```(\w+)(?: file=(\S+))?\n(.*?)^```",
 
 
 @pytest.mark.parametrize(
-    "page", ["README", "docs/searching", "docs/evaluating", "docs/recipes", "docs/methods"]
+    "page",
+    [
+        "README",
+        "docs/searching",
+        "docs/evaluating",
+        "docs/recipes",
+        "docs/methods",
+        "docs/duplicates",
+    ],
 )
 def test_examples_run(page, sample, tmp_path, monkeypatch):
     shutil.copytree(sample, tmp_path / "photos")

@@ -10,7 +10,7 @@ from ..descriptors.standard import MINIATURE_SIDE, OUTLINE_SIDES
 from ..kernels.arrays import Array
 from ..recipes.loading import COPIES_RECIPE, load_recipe
 from ..runtime.cluster import Cluster
-from ..search.graph import all_nearest
+from ..search.graph import all_nearest, all_pairs_recall
 from ..store.manifest import StoredRecipe, stored_form
 from ..store.snapshot import Snapshot
 from ..views.raw import RawValues
@@ -91,7 +91,10 @@ def _group(stored: StoredRecipe, number: int) -> StoredRecipe:
 
 def _search(ours: _Side, theirs: _Side, rows: Array, limit: float, cluster: Cluster) -> Pairs:
     blocks = (rows[s : s + _QUERIES_AT_ONCE] for s in range(0, len(rows), _QUERIES_AT_ONCE))
-    here, parts = cluster.stays_here(theirs.outlines.is_small(len(TURNS) * len(rows))), []
+    view, recall, parts = theirs.outlines, all_pairs_recall(theirs.outlines), []
+    here = cluster.stays_here(recall is not None or view.is_small(len(TURNS) * len(rows)))
+    if here:
+        view.index_for(recall)  # Once, and not by each thread.
     with cluster.monitor.progress("Finding look-alikes", len(rows)) as advance:
         for block, pairs in cluster.map(_propose, (ours, theirs, limit), blocks, here=here):
             parts.append(pairs)
@@ -106,7 +109,7 @@ def _propose(shared: tuple[_Side, _Side, float], rows: Array) -> Pairs:
     outlines = ours.outlines.raw.read(rows)[:, _outline_orders()]
     queries = view.scaling.rows(outlines.reshape(-1, outlines.shape[2]))
     own = np.repeat(rows if ours is theirs else np.full_like(rows, -1), len(TURNS))
-    found, distances, _ = view.index.nearest(
+    found, distances, _ = view.index_for(all_pairs_recall(view)).nearest(
         queries, _CANDIDATES, theirs.allowed, own, limit=_OUTLINE_REACH
     )
     depth = found.shape[1]

@@ -23,9 +23,9 @@ def clump_leaders(view: View, rows: Array, limit: float, cluster: Cluster) -> Ar
     here = cluster.stays_here(view.is_small(len(rows)))
     with cluster.monitor.progress("Joining clumps", len(rows)) as advance:
         for start, links in cluster.map(_links, (view, rows, limit), starts, here=here):
-            _join_all(parents, *links)
+            join_all(parents, *links)
             advance(min(_QUERIES_AT_ONCE, len(rows) - start))
-    return np.asarray(rows[_roots(parents)])
+    return np.asarray(rows[roots(parents)])
 
 
 def _links(shared: tuple[View, Array, float], start: int) -> tuple[Array, Array]:
@@ -52,7 +52,7 @@ def _join_table(
 
 
 @kernel
-def _join_all(parents: Array, lefts: Array, rights: Array) -> None:
+def join_all(parents: Array, lefts: Array, rights: Array) -> None:
     for link in range(len(lefts)):
         _join(parents, lefts[link], rights[link])
 
@@ -72,5 +72,5 @@ def _root(parents: Array, place: int) -> int:
 
 
 @kernel
-def _roots(parents: Array) -> Array:
+def roots(parents: Array) -> Array:
     return np.array([_root(parents, place) for place in range(len(parents))])

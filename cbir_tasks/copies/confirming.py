@@ -33,7 +33,7 @@ class Verdict(NamedTuple):
     reason: str
 
 
-class Shelf(Generic[Decoded]):
+class Decoder(Generic[Decoded]):
     """Reads files, and decodes each when it is first needed."""
 
     def __init__(self, files: Sequence[File], decode: Callable[[bytes, str], Decoded]) -> None:
@@ -76,11 +76,14 @@ def _again(file: File) -> bytes:
 
 def confirm(_: None, clumps: Sequence[Clump]) -> list[Verdict]:
     """A verdict on each file that is still there. One that is no copy leads a group of its own."""
-    shelf, verdicts = Shelf([file for clump in clumps for file in clump.files], read_picture), []
+    decoder, verdicts = (
+        Decoder([file for clump in clumps for file in clump.files], read_picture),
+        [],
+    )
     with lone_threads():
         for clump in clumps:
-            verdicts += _settle(clump, shelf)
-            shelf.clear()
+            verdicts += _settle(clump, decoder)
+            decoder.clear()
     return verdicts
 
 
@@ -94,17 +97,17 @@ def look_alikes(clump: Clump, numbers: dict[int, int]) -> dict[int, list[int]]:
     return neighbors
 
 
-def _settle(clump: Clump, shelf: Shelf[Picture]) -> list[Verdict]:
+def _settle(clump: Clump, decoder: Decoder[Picture]) -> list[Verdict]:
     by_content: dict[bytes | None, list[File]] = {}
     for file in sorted(clump.files, key=promise):
-        if file.changed and (picture := shelf.get(file)):
+        if file.changed and (picture := decoder.get(file)):
             file.height, file.width = picture.gray.shape
         if not file.fault:
             by_content.setdefault(file.content, []).append(file)
     twins = list(by_content.values())
     heads = [most_senior(files)[0] for files in twins]
     numbers = {file.row: number for number, files in enumerate(twins) for file in files}
-    copies = _near_copies(heads, look_alikes(clump, numbers), shelf)
+    copies = _near_copies(heads, look_alikes(clump, numbers), decoder)
     groups: dict[int, list[tuple[File, Copy]]] = {}
     for number, copy in copies.items():
         groups.setdefault(copy.original, []).append((heads[number], copy))
@@ -123,10 +126,10 @@ def _settle(clump: Clump, shelf: Shelf[Picture]) -> list[Verdict]:
 
 
 def _near_copies(
-    files: Sequence[File], neighbors: dict[int, list[int]], shelf: Shelf[Picture]
+    files: Sequence[File], neighbors: dict[int, list[int]], decoder: Decoder[Picture]
 ) -> dict[int, Copy]:
     def compare(ours: int, theirs: int) -> Likeness | None:
-        a, b = shelf.get(files[ours]), shelf.get(files[theirs])
+        a, b = decoder.get(files[ours]), decoder.get(files[theirs])
         if not (a and b and (found := near_likeness(a, b))):
             return None
         if found.if_senior and senior(ours, theirs) != bool(found.theirs):
@@ -137,11 +140,11 @@ def _near_copies(
         return found._replace(ours=None) if files[theirs].symbolic > files[ours].symbolic else found
 
     def senior(ours: int, theirs: int) -> bool:
-        a, b = (bool((p := shelf.get(files[n])) and p.taken) for n in (ours, theirs))
+        a, b = (bool((p := decoder.get(files[n])) and p.taken) for n in (ours, theirs))
         return a if a != b else most_senior([files[ours], files[theirs]])[0] is files[ours]
 
     if len(files) > MOST_TRIED + 1:
-        for number, nearest in closest(map(shelf.get, files)):
+        for number, nearest in closest(map(decoder.get, files)):
             neighbors[number][:0] = nearest
             for other in nearest:
                 neighbors[other].append(number)

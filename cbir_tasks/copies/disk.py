@@ -12,7 +12,7 @@ import xxhash
 
 from ..errors import CbirError
 from ..files.locations import why
-from ..files.names import to_name
+from ..files.names import to_name, to_text
 from ..sources.kinds import open_source
 from ..store.snapshot import Snapshot
 
@@ -55,7 +55,7 @@ class File:
         if self.source is None:
             return self.path
         root = self.source.partition("?")[0] if "://" in self.source else self.source
-        return f"{root.rstrip('/')}/{self.path}"
+        return f"{to_text(root.rstrip('/'))}/{self.path}"
 
 
 def is_online(snapshot: Snapshot) -> bool:

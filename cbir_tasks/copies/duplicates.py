@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import CbirError
+from ..files.names import to_text
 from ..kernels.arrays import Array
 from ..recipes.loading import RecipeLike
 from ..runtime.cluster import Cluster
@@ -60,7 +61,7 @@ def find_duplicates(
         verdicts = list(_by_chains(verdicts, linked.components(library.count), stored.name))
     if edited and all(library.online):
         verdicts = _with_edits(library, verdicts, pairs)
-    names = [str(each.files.location) for each in snapshots]
+    names = [to_text(str(each.files.location)) for each in snapshots]
     return as_table(verdicts, pairs.nearest(library.count)[library.twins], names)
 
 

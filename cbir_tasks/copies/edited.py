@@ -13,7 +13,7 @@ import numpy as np
 from ..kernels.arrays import Array
 from ..runtime.threads import lone_threads
 from .alignment import fit_window
-from .confirming import Clump, Shelf, Verdict, look_alikes
+from .confirming import Clump, Decoder, Verdict, look_alikes
 from .disk import most_senior
 from .grouping import Likeness, gather
 from .near import likely_turns
@@ -31,21 +31,21 @@ _FRAME = 0.2
 
 def confirm_edits(_: None, clumps: Sequence[Clump]) -> list[Verdict]:
     """Verdicts on the files that are edited copies, and on their originals."""
-    shelf = Shelf([file for clump in clumps for file in clump.files], Sketch)
+    decoder = Decoder([file for clump in clumps for file in clump.files], Sketch)
     verdicts: list[Verdict] = []
     with lone_threads():
         for clump in clumps:
-            verdicts += _settle(clump, shelf)
-            shelf.clear()
+            verdicts += _settle(clump, decoder)
+            decoder.clear()
     return verdicts
 
 
-def _settle(clump: Clump, shelf: Shelf[Sketch]) -> Iterator[Verdict]:
+def _settle(clump: Clump, decoder: Decoder[Sketch]) -> Iterator[Verdict]:
     files = sorted((f for f in clump.files if not f.fault), key=lambda f: (f.modified or 0, f.row))
 
     @cache
     def compare(ours: int, theirs: int) -> Likeness | None:
-        a, b = shelf.get(files[ours]), shelf.get(files[theirs])
+        a, b = decoder.get(files[ours]), decoder.get(files[theirs])
         return edit_likeness(a, b) if a and b else None
 
     def senior(ours: int, theirs: int) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kernels.arrays import Array
-from .clumps import _join_all, _roots
+from .clumps import join_all, roots
 
 
 class Pairs(NamedTuple):
@@ -34,8 +34,8 @@ class Pairs(NamedTuple):
     def components(self, count: int) -> Array:
         """For each of `count` rows, the first that a chain of pairs reaches."""
         parents = np.arange(count)
-        _join_all(parents, self.lefts, self.rights)
-        return _roots(parents)
+        join_all(parents, self.lefts, self.rights)
+        return roots(parents)
 
     def nearest(self, count: int) -> Array:
         """Each row's least gap, or infinity."""

@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
+import xxhash
 
 from ..kernels.arrays import Array, frozen
 from ..kernels.compiling import kernel
@@ -25,6 +26,7 @@ class ApproximateIndex(ExactIndex):
     """The lines of each of its parts are sorted into the lists."""
 
     recall = 1.0
+    _last_filter: tuple[bytes, Array] | None = None
 
     def __init__(
         self, lists: Lists, distance: Distance, parts: Sequence[Part], *layout: Array
@@ -58,9 +60,7 @@ class ApproximateIndex(ExactIndex):
     ) -> Array:
         if (budget := self._budget(heaps.shape[1], count)) is None:
             return super()._search(queries, allowed, own, count, heaps, parallel)
-        sizes = self._sizes
-        if count < self.size:
-            sizes = self._count(allowed[self.numbers] & (self.numbers >= 0))
+        sizes = self._sizes if count == self.size else self._filtered_sizes(allowed)
         coded = has_codes(self.distance) and all(part.at_hand for part in self.parts)
         gallery = self._gallery if coded else None
 
@@ -97,6 +97,14 @@ class ApproximateIndex(ExactIndex):
             for lines, bits, ties in self.sweep(queries[asking], rows[lists[start]], own[asking]):
                 offer(bits, ties, ours[lines])
             heaps[asking] = ours
+
+    def _filtered_sizes(self, allowed: Array) -> Array:
+        """They are remembered, since one filter often serves many searches."""
+        digest, last = xxhash.xxh3_128_digest(np.packbits(allowed).data), self._last_filter
+        if last is None or last[0] != digest:
+            last = digest, self._count(allowed[self.numbers] & (self.numbers >= 0))
+            self._last_filter = last
+        return last[1]
 
     def _count(self, chosen: Array) -> Array:
         """How many of these slots each list has."""

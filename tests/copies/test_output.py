@@ -3,13 +3,16 @@
 import json
 import os
 import shutil
+import subprocess
 
 import pytest
 from click.testing import CliRunner
 from playwright.sync_api import expect
 
+import cbir_tasks as cbir
 from cbir_cli import cli
 from tests.copies.scenes import age, indexed, photo
+from tests.support.album import CBIR
 from tests.web.test_page import browser  # noqa: F401
 
 MARKUP = '<b onload=x> & "it\'s" a very long name that must be shown whole.png'
@@ -85,3 +88,12 @@ def test_a_person_chooses_on_the_page_and_saves_the_list(store, source, tmp_path
     page.keyboard.press("ArrowRight")
     expect(page.locator("#caption .name")).to_have_text(MARKUP)
     assert not faults
+
+
+def test_folders_and_files_whose_names_are_not_utf8_are_printed_as_they_are(sample, tmp_path):
+    (folder := tmp_path / os.fsdecode(b"caf\xe9 \\x41")).mkdir()
+    for name in (b"a.jpg", b"a \xff.jpg"):
+        copy = shutil.copy(sample / "cat/00.jpg", folder / os.fsdecode(name))
+    cbir.index(folder, store := folder.with_suffix(".cbir"), "hu", workers=0)
+    words = [*CBIR, "duplicates", store, "-0", "--out", tmp_path / "page.html"]
+    assert subprocess.check_output(words) == os.fsencode(copy) + b"\0"

@@ -1,5 +1,6 @@
 """S3 as source and store, on two MinIO servers with their own keys; and other fsspec sources."""
 
+import io
 import json
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ import fsspec
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 import cbir_tasks as cbir
 from cbir_tasks.files.locations import Location, forget_connections, redact
@@ -243,3 +245,16 @@ def test_a_new_reader_fetches_only_what_its_search_needs(store, servers, tmp_pat
             cbir.open_store(store).query(vector=vectors[7], k=11)["path"][1:] == approximate["path"]
         )
     assert (fetched["rows"], fetched["0"]) == (vectors.size * 4, 0)  # A segment's chunk is c.0.0.0.
+
+
+def test_duplicates_in_a_bucket_are_confirmed_by_their_objects(servers, sample, store):
+    fs, folder = servers[0].fs, f"photos/{uuid.uuid4().hex}"
+    with Image.open(sample / "cat/00.jpg") as photo:
+        photo.resize((216, 144)).save(small := io.BytesIO(), "JPEG", quality=85)
+    data = (sample / "cat/00.jpg").read_bytes()
+    for name, content in {"a": data, "a (1)": data, "gone": data, "b": small.getvalue()}.items():
+        fs.pipe_file(f"{folder}/{name}.jpg", content)
+    cbir.index(servers[0].url(folder, "reader"), store, "hu", workers=0)
+    fs.rm_file(f"{folder}/gone.jpg")
+    spare = cbir.open_store(store).duplicates(removable=True)["full_path"].to_pylist()
+    assert spare == [f"s3://{folder}/a (1).jpg", f"s3://{folder}/b.jpg"]
