@@ -22,7 +22,7 @@ _INDEXING = (
     *("include", "exclude", "prepare", "rehash", "relocate", "allow_removals"),
     *("max_failed_reads", "image_timeout"),
 )
-_MEASURING = ("measures", "rerank", "recall", "sample", "seed")
+_MEASURING = ("measures", "rerank", "keypoints", "recall", "sample", "seed")
 _pipeline_options = options.together(
     some_of(cbir_tasks.pipeline, "recipes", "labels"),
     some_of(cbir_tasks.index, *_INDEXING),

@@ -117,6 +117,7 @@ def evaluate(
     *,
     measures: Several[str] = (),
     rerank: bool = False,
+    keypoints: bool = False,
     recall: float | None = None,
     sample: int | None = None,
     seed: int = 0,
@@ -142,6 +143,7 @@ def evaluate(
         recipes: A recipe to measure, by name or TOML file. By default, all of the store's.
         measures: A measure such as mAP, P@10 or nDCG@20, instead of the default ones.
         rerank: Re-order each ranking by diffusion over the neighbor graph.
+        keypoints: Re-order the first 100 of each ranking by the keypoints of `instances`.
         recall: Search approximately at this recall, such as 0.95. Each recipe is then measured
             exactly too, in a row of its own.
         sample: Use a sample of this many queries, against the whole gallery.
@@ -175,6 +177,7 @@ def evaluate(
         recipes=several(recipes),
         measures=several(measures),
         rerank=rerank,
+        keypoints=keypoints,
         recall=recall,
         sample=sample,
         seed=seed,

@@ -144,14 +144,20 @@ class Store:
         }
 
     def describe_recipes(self) -> list[dict[str, Any]]:
-        """Each recipe's `name` and `description`, and whether its vectors were `imported`.
+        """Each recipe's `name` and `description`, whether its vectors were `imported`, and whether
+        it has `keypoints`.
 
         Example:
             >>> store.describe_recipes()[0]["imported"]
             False
         """
         return [
-            {"name": each.name, "description": each.recipe.description, "imported": each.imported}
+            {
+                "name": each.name,
+                "description": each.recipe.description,
+                "imported": each.imported,
+                "keypoints": each.recipe.has_keypoints,
+            }
             for each in self._manifest.recipes
         ]
 
