@@ -9,7 +9,6 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
-import xxhash
 
 from ..kernels.arrays import Array, frozen
 from ..kernels.compiling import kernel
@@ -17,26 +16,33 @@ from ..runtime.threads import cores, prefetch
 from .codes import scan
 from .distance import Distance
 from .exact import ExactIndex, by_shares, has_codes
-from .keys import NOBODY, offer, push
+from .keys import NOBODY, offer, push, read_keys
 from .lists import Lists
 from .parts import Part
 
 
 class ApproximateIndex(ExactIndex):
-    """The lines of each of its parts are sorted into the lists."""
+    """Parts that are not sorted into the lists, as the newest are not, are visited whole."""
 
     recall = 1.0
-    _last_filter: tuple[bytes, Array] | None = None
 
     def __init__(
         self, lists: Lists, distance: Distance, parts: Sequence[Part], *layout: Array
     ) -> None:
         super().__init__(distance, parts, *layout)
-        self.lists, self._starts = (
-            lists,
-            frozen(np.array([part.starts for part in parts]), np.int64),
-        )
-        self._sizes = self._count(self.numbers >= 0)
+        count = len(lists.centers)
+        # The lines of an unsorted part count as one further list, which every query visits.
+        starts = [
+            np.append(part.starts if len(part.starts) else np.zeros(count + 1), part.count)
+            for part in parts
+        ]
+        self.lists, self._starts = lists, frozen(np.array(starts), np.int64)
+        self._sizes = np.diff(self._starts).sum(axis=0)
+        if self.size < self.firsts[-1]:
+            dead = np.flatnonzero(self.numbers < 0)
+            ends = (self._starts[:, 1:] + self.firsts[:-1, None]).ravel()
+            homes = np.searchsorted(ends, dead, "right") % (count + 1)
+            self._sizes -= np.bincount(homes, minlength=count + 1)
 
     def at(self, recall: float) -> Self:
         """The same index, searching at this recall."""
@@ -48,43 +54,66 @@ class ApproximateIndex(ExactIndex):
         return 1.0 if self._budget(k, self.size) is None else self.lists.budget(k, self.recall)[1]
 
     def _budget(self, k: int, allowed: int) -> int | None:
-        """How many allowed rows to visit, or None if visiting all is about as quick.
-
-        It counts allowed rows, so that a filter makes a search go farther and not find less.
-        """
+        """How many rows to visit, or None if visiting all that are allowed is about as quick."""
         rows = max(round(self.lists.budget(k, self.recall)[0] * self.size), k) + 1
-        return rows if self.recall < 1 and 2 * rows < allowed else None
+        return rows if 2 * (rows + self._sizes[-1]) < allowed else None
 
     def _search(
         self, queries: Array, allowed: Array, own: Array, count: int, heaps: Array, parallel: bool
     ) -> Array:
-        if (budget := self._budget(heaps.shape[1], count)) is None:
-            return super()._search(queries, allowed, own, count, heaps, parallel)
-        sizes = self._sizes if count == self.size else self._filtered_sizes(allowed)
+        left, k = np.arange(len(queries)), heaps.shape[1]
+        if count == self.size and (budget := self._budget(k, count)):
+            return self._visit(queries, own, heaps, budget, parallel)
+        # The recall was measured without a filter, which may leave a query only far rows, and those
+        # are harder to find. So a deeper search serves if its nearer half has enough that pass.
+        likely, deepest = (3 * k + 6) * self.size // count, self.lists.costs[-1].shape[1]
+        for depth in sorted({likely, deepest}) if count < self.size and likely <= deepest else ():
+            if len(left) and (budget := self._budget(depth, count)):
+                wide = np.repeat(heaps[left, :1], depth, axis=1)
+                wide = np.sort(
+                    self._visit(queries[left], own[left], wide, budget, parallel), axis=1
+                )
+                rows = read_keys(wide, self.by_tie).rows
+                passing = (rows < 0) | allowed[
+                    rows
+                ]  # Empty places show that the limit was reached.
+                served = passing[:, : depth // 2].sum(axis=1) >= k
+                chosen = passing & (passing.cumsum(axis=1) <= k) & served[:, None]
+                heaps[left[served]], left = wide[chosen].reshape(-1, k), left[~served]
+        if len(left):
+            asked = frozen(queries[left]), allowed, frozen(own[left], np.int64)
+            found = super()._search(*asked, count, heaps[left], parallel)
+            heaps[left] = np.sort(found, axis=1)[:, :k]
+        return heaps
+
+    def _visit(
+        self, queries: Array, own: Array, heaps: Array, budget: int, parallel: bool
+    ) -> Array:
         coded = has_codes(self.distance) and all(part.at_hand for part in self.parts)
-        gallery = self._gallery if coded else None
+        gallery, own = self._gallery if coded else None, frozen(own, np.int64)
 
         def search(which: slice) -> Array:
             ours, asking, selves = heaps[which], frozen(queries[which]), own[which]
             closeness = np.ascontiguousarray(self.lists.closeness(asking))
-            lists, members = _choose_lists(closeness, sizes, budget)
+            lists, members = _choose_lists(closeness, self._sizes, budget)
             if gallery is None:
-                self._sweep_lists(lists, members, allowed, asking, selves, ours)
+                self._sweep_lists(lists, members, asking, selves, ours)
             else:
-                scan(gallery, _visits(lists, self._starts), members, allowed, asking, selves, ours)
+                visits = _visits(lists, self._starts)
+                scan(gallery, visits, members, self.covered, asking, selves, ours)
             return ours
 
         return by_shares(search, len(queries), cores() if parallel and len(queries) > 8 else 1)
 
     def _sweep_lists(
-        self, lists: Array, members: Array, allowed: Array, queries: Array, own: Array, heaps: Array
+        self, lists: Array, members: Array, queries: Array, own: Array, heaps: Array
     ) -> None:
         """Compare in full: for a distance that has no codes, and for parts that lie far away."""
         rows = {}
         for number in np.unique(lists).tolist():
             spans = self._starts[:, number : number + 2] + self.firsts[:-1, None]
             found = np.concatenate([self.numbers[start:stop] for start, stop in spans])
-            rows[number] = found[(found >= 0) & allowed[found]]
+            rows[number] = found[found >= 0]
         slots = np.sort(self.slots[np.concatenate(list(rows.values()))])
         shares = np.split(slots, np.searchsorted(slots, self.firsts[1:-1]))
 
@@ -98,28 +127,14 @@ class ApproximateIndex(ExactIndex):
                 offer(bits, ties, ours[lines])
             heaps[asking] = ours
 
-    def _filtered_sizes(self, allowed: Array) -> Array:
-        """They are remembered, since one filter often serves many searches."""
-        digest, last = xxhash.xxh3_128_digest(np.packbits(allowed).data), self._last_filter
-        if last is None or last[0] != digest:
-            last = digest, self._count(allowed[self.numbers] & (self.numbers >= 0))
-            self._last_filter = last
-        return last[1]
-
-    def _count(self, chosen: Array) -> Array:
-        """How many of these slots each list has."""
-        if chosen.all():
-            return np.asarray(np.diff(self._starts).sum(axis=0))
-        before = np.concatenate([[0], np.cumsum(chosen, dtype=np.int32)])
-        return np.asarray(np.diff(before[self._starts + self.firsts[:-1, None]]).sum(axis=0))
-
 
 @kernel
 def _choose_lists(closeness: Array, sizes: Array, budget: int) -> tuple[Array, Array]:
     """Pairs of a list and a query that visits it, in the order in which to make the visits.
 
-    A query takes its nearest lists until they hold its budget of rows. Each query's very nearest
-    comes first, so that its reach is short from then on. Otherwise a list's queries stand together.
+    A query takes its nearest lists until they hold its budget of rows, and the unsorted rows. Its
+    very nearest comes first, so that its reach is short from then on. Otherwise a list's queries
+    stand together.
     """
     count = closeness.shape[1]
     likely = min(count, 16 + 2 * budget * count // sizes.sum())
@@ -139,6 +154,8 @@ def _choose_lists(closeness: Array, sizes: Array, budget: int) -> tuple[Array, A
             if rows < budget and sizes[number]:
                 pairs.append(np.int64(rows > 0) << 62 | number << 31 | q)
                 rows += sizes[number]
+        if sizes[count]:
+            pairs.append(np.int64(1) << 62 | count << 31 | q)
     keys = np.sort(np.array(pairs))
     return keys >> 31 & NOBODY, keys & NOBODY
 

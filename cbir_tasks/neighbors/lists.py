@@ -5,6 +5,7 @@ many, is measured on rows of the collection itself.
 """
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -15,7 +16,8 @@ from ..kernels.panels import SQUARES, pack, pair_table
 from .exact import ExactIndex
 from .tilewise import Euclidean
 
-TEST_QUERIES, TEST_DEPTH = 1000, 100
+TESTS = (1000, 100), (200, 1000)
+"""How many queries are tried, to what depth. Deep searches cost more, and vary less."""
 _ROWS_PER_CENTER, _MOST_SAMPLED_VALUES, _ROUNDS = 48, 2**27, 8
 
 
@@ -54,17 +56,16 @@ def _list_count(rows: int) -> int:
 @dataclass(frozen=True, eq=False)
 class Lists:
     centers: Array
-    costs: Array
-    """For test queries and their true nearest, the share of all rows that lie in nearer lists."""
+    costs: Sequence[Array] = ()
+    """For each test's queries and their true nearest, the share of all rows in nearer lists."""
     _budgets: dict[tuple[int, float], tuple[float, float]] = field(default_factory=dict)
 
-    @classmethod
-    def measured(cls, centers: Array, sizes: Array, queries: Array, homes: Array) -> "Lists":
+    def cost_of(self, queries: Array, homes: Array, sizes: Array) -> Array:
         """`homes` has the lists of each query's true nearest, and `sizes` the rows of each list."""
-        order = np.argsort(cls(centers, np.empty(0)).closeness(queries), axis=1, kind="stable")
+        order = np.argsort(self.closeness(queries), axis=1, kind="stable")
         before = np.empty(order.shape, np.float32)
         np.put_along_axis(before, order, (sizes[order].cumsum(1) - sizes[order]) / sizes.sum(), 1)
-        return cls(centers, np.take_along_axis(before, homes, 1))
+        return np.take_along_axis(before, homes, 1)
 
     def closeness(self, queries: Array) -> Array:
         """`queries x lists`: squared distances as int32 bits, which order as they do."""
@@ -75,9 +76,12 @@ class Lists:
         """The share of the rows to visit for this recall of the k nearest, and the recall measured.
 
         The measured mean exceeds what is asked by two standard errors, so other queries get it too.
+        Beyond the depth that was measured, all rows are visited.
         """
+        if k > self.costs[-1].shape[1]:
+            return 1.0, 1.0
         if (k, recall) not in self._budgets:
-            costs = self.costs[:, :k]
+            costs = next(each for each in self.costs if k <= each.shape[1])[:, :k]
 
             def assured(share: float) -> float:
                 found = (costs <= share).mean(axis=1)
@@ -85,10 +89,7 @@ class Lists:
 
             shares = np.unique(costs)
             share = shares[bisect_left(shares, recall, hi=len(shares) - 1, key=assured)]
-            # Beyond the measured depth, visiting more in proportion is on the safe side.
-            deeper = max(share, 1 / len(self.centers)) * k / costs.shape[1]
-            visited = deeper if k > costs.shape[1] else share
-            self._budgets[k, recall] = float(visited), float((costs <= share).mean())
+            self._budgets[k, recall] = float(share), float((costs <= share).mean())
         return self._budgets[k, recall]
 
     @cached_property

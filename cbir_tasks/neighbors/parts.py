@@ -12,7 +12,7 @@ class Part:
     """Float32 rows, each on a line. This one has them in memory."""
 
     starts: Array
-    """If the lines are sorted into inverted lists: where each starts, and then their number."""
+    """Where each inverted list starts, and then the number of lines. Empty if it is unsorted."""
     at_hand = True
     """Whether `matrix` and `codes` can be had without fetching them."""
 

@@ -43,7 +43,8 @@ def update_view(
         view = builder.build(wants_lists(manifest))
     elif lacks_lists(manifest, view):
         sorted_anew = builder.build(True, Fit.read(raw, shelf(view), view.fit))
-        view = view.model_copy(update={"parts": sorted_anew.parts, "lists": sorted_anew.lists})
+        lists = {"lists": sorted_anew.lists, "measured": view.added + view.removed}
+        view = view.model_copy(update={"parts": sorted_anew.parts, **lists})
 
     graph = view.graph if "rerank" in manifest.prepared else []
     if "rerank" in manifest.prepared and not (graph and current):

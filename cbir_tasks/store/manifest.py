@@ -119,6 +119,8 @@ class StoredView(Data):
     """The last names the present images and values, and the others earlier ones under this fit."""
     parts: list[ViewPart]
     lists: Blob | None = None
+    measured: int = 0
+    """The sum of `added` and `removed` when the recall of the lists was last measured."""
     graph: list[Blob] = []
 
     @property

@@ -1,5 +1,6 @@
 """Make a view, add to it what has changed, and merge its small parts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -13,7 +14,8 @@ from ..runtime.cluster import Cluster
 from ..store.manifest import StoredView, ViewPart
 from .fitting import Fit
 from .keys import FEWEST_LISTED, view_digest
-from .listing import Sorter, Trial, read_lists
+from .listing import UNMEASURED_SHARE, Sorter, place_centers, read_lists, write_lists
+from .measuring import measure
 from .parts import StoredPart, slots_of
 from .raw import RawValues
 from .shelves import Shelf
@@ -39,25 +41,27 @@ class Builder:
         rows, addresses = self._all_addresses()
         shuffled = order_ties(raw.snapshot.numbers("tie")[rows])[1]
         fit = fit or Fit.make(raw, addresses, shuffled, self.cluster)
-        sorter, versions = Sorter(fit), self.versions[rows]
-        if with_lists := with_lists and len(rows) > FEWEST_LISTED:
-            sorter = Sorter.for_new_lists(
-                fit, shuffled, lambda places: fit.rows(raw, addresses[places]), versions
-            )
-        parts, trials = self._write(sorter, versions, addresses)
-        return StoredView(
+        centers = None
+        if with_lists and len(rows) > FEWEST_LISTED:
+            centers = place_centers(fit, shuffled, lambda places: fit.rows(raw, addresses[places]))
+        sorter = Sorter(fit, centers)
+        view = StoredView(
             fit=fit.write(self.files),
             snapshot=manifest.snapshot + 1,
             created=datetime.now(UTC),
             images=len(rows),
             digests=[view_digest(manifest, raw.recipe)],
-            parts=parts,
-            lists=sorter.write_lists(self.files, trials) if with_lists else None,
+            parts=self._write(sorter, self.versions[rows], addresses),
         )
+        return view if centers is None else self._measured(view, sorter)
 
     def extend(self, view: StoredView, shelf: Shelf, most_changed: float) -> StoredView | None:
-        """The view with parts for the images that it lacks; None if too much has changed."""
-        slots = slots_of([StoredPart(shelf, part) for part in view.parts], self.versions)
+        """The view with parts for the images that it lacks; None if too much has changed.
+
+        New rows may be of another kind, so they enter the lists only with a new measurement.
+        """
+        stored = [StoredPart(shelf, part) for part in view.parts]
+        slots = slots_of(stored, self.versions)
         rows, addresses = self._addresses(np.flatnonzero(slots < 0))
         live, added = int(np.count_nonzero(slots >= 0)) + len(rows), view.added + len(rows)
         digests = [
@@ -67,28 +71,53 @@ class Builder:
         update = {"added": added, "removed": max(view.images + added - live, 0), "digests": digests}
         if (view := view.model_copy(update=update)).changed >= most_changed:
             return None
-        parts = self._more_parts(view, shelf, self.versions[rows], addresses)
-        return view.model_copy(update={"parts": view.parts + parts})
+        if (
+            not view.lists
+            or view.added + view.removed - view.measured < UNMEASURED_SHARE * view.images
+        ):
+            parts = self._more_parts(view, shelf, self.versions[rows], addresses)
+            return view.model_copy(update={"parts": view.parts + parts})
+        listed = [part for part in stored if len(part.starts)]
+        rows, addresses = self._addresses(np.flatnonzero(slots_of(listed, self.versions) < 0))
+        sorter = self._sorter(view, shelf)
+        parts = [part.record for part in listed] + self._write(
+            sorter, self.versions[rows], addresses
+        )
+        return self._measured(view.model_copy(update={"parts": parts}), sorter)
 
     def merge(self, view: StoredView, shelf: Shelf, small: list[ViewPart]) -> StoredView:
         """The view with the live rows of these parts in as few parts as hold them."""
-        kept = [part for part in view.parts if part not in small]
-        sorter, filled = self._sorter(view, shelf), np.cumsum([part.rows.size for part in small])
-        for batch in np.unique(filled // PART_BYTES):
-            parts = [
-                StoredPart(shelf, small[n]) for n in np.flatnonzero(filled // PART_BYTES == batch)
-            ]
+        kept, sorter = [part for part in view.parts if part not in small], self._sorter(view, shelf)
+        stored = [StoredPart(shelf, part) for part in small]
+        # Rows stay out of the lists until the recall is measured with them.
+        kept += self._merged([part for part in stored if len(part.starts)], sorter)
+        kept += self._merged([part for part in stored if not len(part.starts)], Sorter(sorter.fit))
+        return view.model_copy(update={"parts": kept})
+
+    def _merged(self, small: list[StoredPart], sorter: Sorter) -> Iterator[ViewPart]:
+        batches = np.cumsum([part.record.rows.size for part in small]) // PART_BYTES
+        for batch in np.unique(batches):
+            parts = [small[number] for number in np.flatnonzero(batches == batch)]
             slots = slots_of(parts, self.versions)
             if len(live := np.sort(slots[slots >= 0])):
                 rows = np.concatenate([part.matrix for part in parts])[live]
                 versions = np.concatenate([part.versions for part in parts])[live]
-                kept.append(sorter.write(self.files, rows, versions, parallel=True)[0])
-        return view.model_copy(update={"parts": kept})
+                yield sorter.write(self.files, rows, versions, parallel=True)
 
     def _more_parts(
         self, view: StoredView, shelf: Shelf, versions: Array, addresses: Array
     ) -> list[ViewPart]:
-        return self._write(self._sorter(view, shelf), versions, addresses)[0]
+        return self._write(Sorter(Fit.read(self.raw, shelf, view.fit)), versions, addresses)
+
+    def _measured(self, view: StoredView, sorter: Sorter) -> StoredView:
+        """The view, all of whose parts are sorted, with its lists."""
+        assert sorter.centers is not None
+        snapshot = self.raw.snapshot
+        parts = [StoredPart(Shelf(snapshot.reader, view.family), part) for part in view.parts]
+        shuffled = order_ties(snapshot.numbers("tie"))[1]
+        lists = measure(sorter.fit, sorter.centers, parts, self.versions, shuffled, self.cluster)
+        update = {"lists": write_lists(self.files, lists), "measured": view.added + view.removed}
+        return view.model_copy(update=update)
 
     def _all_addresses(self) -> tuple[Array, Array]:
         rows, addresses = self._addresses(np.arange(self.raw.snapshot.manifest.images))
@@ -109,9 +138,7 @@ class Builder:
             order = order[np.argsort(addresses[order, 0], kind="stable")]
         return rows[order], addresses[order]
 
-    def _write(
-        self, sorter: Sorter, versions: Array, addresses: Array
-    ) -> tuple[list[ViewPart], list[Trial | None]]:
+    def _write(self, sorter: Sorter, versions: Array, addresses: Array) -> list[ViewPart]:
         count, cluster = len(versions), self.cluster
         most = max(1, PART_BYTES // (4 * sorter.fit.scaling.distance.width))
         if sorter.centers is None and count > _FEWEST_TASK_ROWS:  # Then all workers may have some.
@@ -124,11 +151,11 @@ class Builder:
             for (number, ours, _), result in cluster.map(_make_part, shared, tasks, here=here):
                 done[number] = result
                 advance(len(ours))
-        return [done[n][0] for n in sorted(done)], [done[n][1] for n in sorted(done)]
+        return [done[number] for number in sorted(done)]
 
 
 def _make_part(
     shared: tuple[RawValues, Sorter, Files, bool], task: tuple[int, Array, Array]
-) -> tuple[ViewPart, Trial | None]:
+) -> ViewPart:
     raw, sorter, files, alone = shared
     return sorter.write(files, sorter.fit.rows(raw, task[2]), task[1], parallel=alone)

@@ -1,52 +1,56 @@
 """Inverted lists for a view that was stored without them: a sorted copy in the local cache.
 
-The centers are found once for each fit. A part that is added later is sorted by itself.
+The centers are found once for each fit, and each part is sorted once. The newest parts are searched
+whole, until they are enough to sort them and to measure the recall again.
 """
 
-from functools import partial
 from typing import cast
+
+import numpy as np
+import xxhash
 
 from ..files.storage import Files
 from ..kernels.arrays import Array
 from ..neighbors.exact import ExactIndex
 from ..neighbors.lists import Lists
+from ..runtime.cluster import Cluster
 from ..runtime.threads import prefetch, tasks_at_once
-from ..store.manifest import Blob, ViewPart
+from ..store.manifest import Blob, StoredView, ViewPart
 from .fitting import Fit
-from .listing import Sorter, Trial, read_lists
+from .listing import UNMEASURED_SHARE, Sorter, place_centers, read_lists, write_lists
+from .measuring import measure
 from .parts import StoredPart
-from .shelves import on_cached_shelf
-
-_Record = tuple[Blob, dict[str, ViewPart]]
-"""The lists, and the parts that were sorted when they were made, by their originals' names."""
+from .shelves import on_cached_shelf, write_arrays
 
 
 def own_lists(
-    index: ExactIndex, fit: Fit, versions: Array, family: str
+    index: ExactIndex, fit: Fit, view: StoredView, versions: Array, family: str
 ) -> tuple[Lists, list[StoredPart]]:
-    """The lists, and each of the index's parts sorted into them."""
-    originals = {part.record.rows.name: part for part in cast(list[StoredPart], index.parts)}
+    """The lists, and the index's parts with sorted copies in place of all but the newest."""
+    originals = cast(list[StoredPart], index.parts)
+    step = int(UNMEASURED_SHARE * view.images)
+    settled = originals[: np.flatnonzero(np.diff(index.firsts // step))[-1] + 1]
 
-    def build(files: Files) -> _Record:
+    def find(files: Files) -> Blob:
         shuffled = index.by_tie[index.covered[index.by_tie]]
-        sorter = Sorter.for_new_lists(fit, shuffled, index.take, versions)
+        return write_arrays(files, centers=place_centers(fit, shuffled, index.take))
 
-        def sort(part: StoredPart) -> tuple[ViewPart, Trial | None]:
-            return sorter.write(files, part.matrix, part.versions, parallel=len(originals) == 1)
+    shelf, blob = on_cached_shelf(f"centers-{family}", Blob, find)
+    centers = shelf.arrays(blob)["centers"]
 
-        done = prefetch(sort, originals.values(), tasks_at_once(), lambda part: 0)
-        parts, trials = zip(*done, strict=True)
-        return sorter.write_lists(files, trials), dict(zip(originals, parts, strict=True))
+    def sort(part: StoredPart) -> StoredPart:
+        def write(files: Files) -> ViewPart:
+            return Sorter(fit, centers).write(files, part.matrix, part.versions, len(settled) == 1)
 
-    def add(part: StoredPart, files: Files) -> ViewPart:
-        return Sorter(fit, lists.centers).write(files, part.matrix, part.versions, parallel=True)[0]
+        key = f"sorted_{blob.checksum}_{part.record.contents.checksum}-{family}"
+        return StoredPart(*on_cached_shelf(key, ViewPart, write))
 
-    shelf, (blob, records) = on_cached_shelf(f"lists-{family}", _Record, build)
-    lists, parts = read_lists(shelf, blob), []
-    for name, part in originals.items():
-        if name in records:
-            parts.append(StoredPart(shelf, records[name]))
-        else:
-            key = f"sorted_{blob.checksum}_{part.record.contents.checksum}-{family}"
-            parts.append(StoredPart(*on_cached_shelf(key, ViewPart, partial(add, part))))
-    return lists, parts
+    parts = list(prefetch(sort, settled, tasks_at_once(), lambda part: 0))
+
+    def tune(files: Files) -> Blob:
+        lists = measure(fit, centers, parts, versions, index.by_tie, Cluster(workers=0))
+        return write_lists(files, lists)
+
+    state = repr([blob.checksum, view.removed // step, [p.record.rows.checksum for p in settled]])
+    key = f"lists_{xxhash.xxh3_64_hexdigest(state.encode())}-{family}"
+    return read_lists(*on_cached_shelf(key, Blob, tune)), parts + originals[len(parts) :]

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -57,6 +58,9 @@ class StoredPart(Part):
         self._shelf, self._checksums, self._one_of_many = shelf, contents["checksums"], one_of_many
         self._fetched, self._lock = np.zeros(len(self._checksums), bool), threading.Lock()
         self.at_hand = shelf.is_at_hand(record.rows)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StoredPart, (self._shelf, self.record, self._one_of_many)
 
     @cached_property
     def matrix(self) -> Array:

@@ -131,7 +131,7 @@ class View:
         if record.lists:
             lists, parts, slots = read_lists(shelf, record.lists), exact.parts, exact.slots
         else:
-            lists, parts = own_lists(exact, self.fit, self.versions, self.family)
+            lists, parts = own_lists(exact, self.fit, record, self.versions, self.family)
             slots = slots_of(parts, self.versions)
         layout = exact.center, slots, exact.ties, exact.by_tie
         return ApproximateIndex(lists, exact.distance, parts, *layout)

@@ -41,7 +41,7 @@ def test_other_queries_get_the_recall_that_was_measured(store, recall, k):
     found, table = share(store, recall, k=k)
     measured = float(table.schema.metadata[b"cbir.recall"])
     assert measured >= recall and found >= recall - 0.02 and found < 1
-    assert k > 100 or abs(found - measured) < 0.05
+    assert abs(found - measured) < 0.05
     rows = [int(path.split("/")[1].removesuffix(".jpg")) for path in table["path"][:k].to_pylist()]
     expected = cdist(QUERIES[:1], VECTORS[rows], "cosine")[0]
     np.testing.assert_allclose(table["distance"][:k], expected, rtol=1e-4)
@@ -52,6 +52,35 @@ def test_other_queries_get_the_recall_that_was_measured(store, recall, k):
 @pytest.mark.parametrize("glob", ["*0.jpg", "*[0-4].jpg", "7/*", "*/17.jpg"])
 def test_a_filter_still_gives_k_results_and_the_recall(store, glob):
     assert share(store, 0.9, glob=glob)[0] >= 0.88
+
+
+def test_beyond_the_depth_that_was_measured_the_search_is_exact(store):
+    found, table = share(store, 0.5, k=1001)
+    assert found == 1 and table.schema.metadata[b"cbir.recall"] == b"1.0000"
+
+
+@pytest.mark.parametrize("prepare", ["none", "recall"])
+def test_the_recall_holds_under_far_filters_and_after_vectors_of_another_kind(tmp_path, prepare):
+    random = np.random.default_rng(1)
+    labels = random.integers(0, 200, COUNT + 300)
+    clumps = 2 * random.normal(size=(200, 32))[labels] + random.normal(size=(len(labels), 32))
+    paths = [f"{label // 40}/{number}" for number, label in enumerate(labels)]
+    cbir.import_vectors(clumps[:COUNT], tmp_path, paths[:COUNT], "v", prepare=prepare)
+
+    def recall(**query):
+        store = cbir.open_store(tmp_path)
+        exact, found = (store.query(recall=r, **query) for r in (None, 0.95))
+        return len(pairs(found) & pairs(exact)) / len(exact)
+
+    assert recall(vector=clumps[COUNT:], folder="0") >= 0.95
+    for start, stop in ((0, 300), (300, 600), (600, 3000), (3000, 3300), (3300, 6000)):
+        mist, names = 2 * random.normal(size=(stop - start, 32)), range(start, stop)
+        cbir.import_vectors(mist, tmp_path, [f"new/{n}" for n in names], "v", append=True)
+        if stop == 600:
+            cbir.compact(tmp_path)
+        everything = paths[:COUNT] + [f"new/{n}" for n in range(stop)]
+        assert recall(id=random.choice(everything, 1500, replace=False).tolist()) >= 0.945
+    assert cbir.open_store(tmp_path).info()["fits"][0]["snapshot"] == 1
 
 
 def test_new_vectors_are_found_and_replaced_ones_are_not(store, tmp_path):
