@@ -81,7 +81,10 @@ def pipeline(
             alarm = error
         if keep_days is not None:
             summary["compaction"] = cluster.monitor.stage(
-                "compact", lambda: compact(store, keep_days=keep_days, tolerate=_TOLERATED_SEGMENTS)
+                "compact",
+                lambda: compact(
+                    store, keep_days=keep_days, tolerate=_TOLERATED_SEGMENTS, client=cluster
+                ),
             )
         if alarm:
             raise alarm

@@ -12,7 +12,14 @@ from PIL import ExifTags, Image
 
 from ..descriptors.standard import MINIATURE_SIDE
 from ..errors import BadImageError
-from ..images.decoding import _eight_bits, _jpeg, _opaque, _srgb, _transform, _turn
+from ..images.decoding import (
+    in_eight_bits,
+    in_srgb,
+    jpeg_pixels,
+    made_opaque,
+    srgb_transform,
+    upright_turn,
+)
 from ..images.formats import open_image
 from ..images.limits import MAX_PIXELS
 from ..kernels.arrays import Array
@@ -89,18 +96,18 @@ def _read(image: Any, data: bytes, suffix: str) -> Picture:
     elif not is_jpeg and getattr(image, "n_frames", 1) > 1:
         unseen = "several pages or frames"
     alone, unseen = bool(unseen), unseen or _extras(image, data)
-    wide_gamut = image.mode == "CMYK" or _transform(profile, "RGB") is not None
-    pixels, alpha = _jpeg(image, data, 1) if is_jpeg else None, None
+    wide_gamut = image.mode == "CMYK" or srgb_transform(profile, "RGB") is not None
+    pixels, alpha = jpeg_pixels(image, data, 1) if is_jpeg else None, None
     if pixels is None:
         image.load()  # Some formats turn themselves upright here.
-    turn, taken = _turn(image), _taken(image)
+    turn, taken = upright_turn(image), _taken(image)
     if pixels is None or turn is not None or wide_gamut:
-        image = _eight_bits(image) if pixels is None else Image.fromarray(pixels)
+        image = in_eight_bits(image) if pixels is None else Image.fromarray(pixels)
         image = image if turn is None else image.transpose(turn)
         if image.has_transparency_data:
             alpha = np.array(image.convert("RGBA").getchannel("A"))
             alpha = alpha if alpha.min() < 255 else None
-        pixels = np.asarray(_srgb(_opaque(image), profile))
+        pixels = np.asarray(in_srgb(made_opaque(image), profile))
     gray, *colors = cv2.split(cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb))
     return Picture(gray, list(map(_half, colors)), alpha, steps, taken, wide_gamut, unseen, alone)
 

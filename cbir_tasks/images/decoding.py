@@ -92,20 +92,20 @@ def from_pillow(
     (width, height), factor = image.size, _reduction(image.width * kept, image.height * kept)
     pixels: Any = None
     if data is not None and image.format in ("JPEG", "MPO"):
-        pixels = _jpeg(image, data, min(factor, 8))
+        pixels = jpeg_pixels(image, data, min(factor, 8))
         factor //= min(factor, 8)
     else:
         image.load()  # Some formats turn themselves upright here.
         width, height = image.size
-    turn, profile = _turn(image), image.info.get("icc_profile")
+    turn, profile = upright_turn(image), image.info.get("icc_profile")
     if pixels is not None:
-        if not (turn is not None or crop or factor > 1 or _transform(profile, "RGB")):
+        if not (turn is not None or crop or factor > 1 or srgb_transform(profile, "RGB")):
             return WorkingImage(pixels, width, height)
         image = Image.fromarray(pixels)
-    image = _opaque(_eight_bits(image))
+    image = made_opaque(in_eight_bits(image))
     if factor > 1:
         image = image.reduce(factor)
-    image = _srgb(image, profile)
+    image = in_srgb(image, profile)
     if turn is not None:
         image = image.transpose(turn)
         if turn in (_UPRIGHT[5], _UPRIGHT[6], _UPRIGHT[7], _UPRIGHT[8]):
@@ -129,7 +129,7 @@ def from_array(array: Array, crop: Box | None = None, zoom: int = 1) -> WorkingI
     return from_pillow(Image.fromarray(_scale_samples(array)), crop, zoom=zoom)
 
 
-def _jpeg(image: Image.Image, data: bytes, factor: int) -> Pixels | None:
+def jpeg_pixels(image: Image.Image, data: bytes, factor: int) -> Pixels | None:
     """Reduced pixels of a sound color JPEG; or None, with Pillow set to reduce likewise.
 
     Both use libjpeg-turbo and give the same pixels. simplejpeg is a third faster, since it writes
@@ -150,7 +150,7 @@ def _reduction(width: float, height: float) -> int:
     return 1 << max(int(room).bit_length() - 1, 0)
 
 
-def _turn(image: Image.Image) -> Image.Transpose | None:
+def upright_turn(image: Image.Image) -> Image.Transpose | None:
     try:
         return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Warning:
@@ -159,7 +159,7 @@ def _turn(image: Image.Image) -> Image.Transpose | None:
         return None
 
 
-def _eight_bits(image: Image.Image) -> Image.Image:
+def in_eight_bits(image: Image.Image) -> Image.Image:
     if image.mode[0] not in "IF":
         return image
     samples = np.asarray(image)
@@ -186,7 +186,7 @@ def _scale_samples(samples: Array) -> Pixels:
     return np.minimum(scaled + 0.5, 255).astype(np.uint8)
 
 
-def _opaque(image: Image.Image) -> Image.Image:
+def made_opaque(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         image = image if image.mode == "RGBA" else image.convert("RGBA")
         white = Image.new("RGB", image.size, "white")
@@ -197,14 +197,14 @@ def _opaque(image: Image.Image) -> Image.Image:
     return image.convert("L" if image.mode == "1" else "RGB")
 
 
-def _srgb(image: Image.Image, profile: object) -> Image.Image:
-    if transform := _transform(profile, image.mode):
+def in_srgb(image: Image.Image, profile: object) -> Image.Image:
+    if transform := srgb_transform(profile, image.mode):
         return transform.apply(image)
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
 @lru_cache(maxsize=32)
-def _transform(profile: object, mode: str) -> ImageCms.ImageCmsTransform | None:
+def srgb_transform(profile: object, mode: str) -> ImageCms.ImageCmsTransform | None:
     """From a profile to sRGB; None if the profile is unusable or is sRGB itself."""
     if not isinstance(profile, bytes):
         return None

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..errors import CbirError
 from ..files.columns import alike, index_in, put
 from ..files.locations import Place
 from ..files.paths import first_from, join
@@ -42,10 +43,15 @@ def list_changes(store: Place, start: int | None, end: int | None) -> pa.Table:
 
 def _before_last_change(latest: Manifest, end: int) -> int:
     """The snapshot before the last one up to `end` that may have changed images."""
-    for event in reversed(latest.history):
-        if event.snapshot <= end and event.action.split()[0] in ("index", "import", "restore"):
-            return event.snapshot - 1
-    return end
+    actions = {event.snapshot: event.action.split()[0] for event in latest.history}
+    while end in actions and actions[end] not in ("index", "import", "restore"):
+        end -= 1
+    if end not in actions or (end > 1 and end - 1 not in actions):
+        raise CbirError(
+            "The snapshots around the last run have expired, so its changes are no longer known. "
+            "Name two that `cbir info` lists, or 0 for none."
+        )
+    return end - 1
 
 
 def _share_ids(latest: Manifest, earlier: Manifest, later: Manifest) -> bool:

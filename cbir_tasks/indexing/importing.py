@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import CbirError, unknown
-from ..files.columns import conform, encode, gaps, pick, put
+from ..files.columns import conform, encode, gaps, integers, pick, put
 from ..files.locations import Place
 from ..files.paths import match_paths, spellings_of
 from ..files.storage import new_name, open_files
@@ -68,7 +68,10 @@ class Import:
         lines = lines[np.argsort(rows[lines])]
         columns = {key: pa.array(first + lines)}
         if appending:
-            columns["version"] = pa.array(revision.new_ids(len(lines)))
+            had = revision.take(rows[lines], [key, "version"])
+            versions, replaced = integers(had["version"]), ~gaps(had, [key])
+            versions[replaced] = revision.new_ids(int(replaced.sum()))
+            columns["version"] = pa.array(versions)
         elif earlier:
             revision.drop_columns(earlier.fingerprints)
         revision.set_columns(rows[lines], columns)

@@ -85,11 +85,11 @@ class Plan:
         return np.flatnonzero(gone)
 
     def surely_removed(self) -> int:
-        """How many vanished images cannot have moved, since no new file has their size."""
+        """How many vanished images cannot have moved, since no file to be read has their size."""
         if not len(gone := self.vanished()):
             return 0
         files, old = self.survey.files, self.survey.old
-        sizes = files["size"].filter(~same_stamp(files, old, self.before)).drop_null()
+        sizes = files["size"].filter(~self.demands.trusts(files, old, self.before)).drop_null()
         return int(np.sum(~flags(pc.is_in(old["size"].take(gone), sizes))))
 
     def _pool(self, fresh: pa.Table) -> pa.Table:

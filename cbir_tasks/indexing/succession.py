@@ -64,10 +64,10 @@ class Succession:
 
         taken = np.zeros(len(known), bool)
         taken[self._origin[self._origin >= 0]] = True
-        # An overwritten content is remembered, without an id, until an image has it again.
+        # An overwritten content's vectors are remembered, without an id, until images have them.
         revived = flags(known["id"].is_null())
-        if revived.any():
-            revived &= flags(pc.is_in(known["content"], rows["content"].filter(is_image(rows))))
+        for name in self._imported if revived.any() else ():
+            revived &= flags(pc.is_in(known[name], rows[name])) | gaps(known, [name])
         self._revision.forget(self._candidates[(taken | revived)[len(old) :]])
 
         attached = [*self._imported, *user_columns(old.column_names)]

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..files.columns import alike, conform, flags, gaps, pick
+from ..files.columns import alike, conform, flags, gaps, pick, put
 from ..files.paths import join, under
 from ..kernels.arrays import Array
-from ..sources.source import Listing
+from ..sources.source import FILES, Listing
 from ..store.catalog import Catalog, is_damaged, is_image
 
 
@@ -51,7 +51,7 @@ class Survey:
 
 def survey(catalog: Catalog, listing: Listing, demands: Demands, schema: pa.Schema) -> Survey:
     """Its rows have the columns of `schema`."""
-    found, old, sizes, unchanged, skipped = [], [], [], 0, 0
+    found, old, sizes, moving, unchanged, skipped = [], [], [], [], 0, 0
     ranges = [catalog.ranges(run["path"]) for run in listing.runs]
     for number, rows in enumerate(catalog.stretches()):
         files, rows = listing.between([spans[number] for spans in ranges]), conform(rows, schema)
@@ -62,15 +62,23 @@ def survey(catalog: Catalog, listing: Listing, demands: Demands, schema: pa.Sche
         held = np.zeros(len(rows), bool)
         for folder in listing.unlisted:
             held[under(rows["path"], folder)] = True
-        held[before[before >= 0]] = settled[before >= 0]
+        vanished = ~held
+        held[before[before >= 0]], vanished[before[before >= 0]] = settled[before >= 0], False
+        moving.append(rows.select(FILES.names).filter(vanished))
+        if len(rows):
+            moving.append(files.filter(before < 0))
         found.append(files.filter(~settled) if settled.any() else files)
         old.append(rows.filter(~held))
-        sizes.append(files.select(["size"]).filter(~known))
+        sizes += [files.select(["size"]).filter(~known), rows.select(["size"]).filter(vanished)]
         images = int(is_image(rows)[before[settled]].sum())
         unchanged, skipped = unchanged + images, skipped + int(settled.sum()) - images
+    files, rows, stamps = map(pa.concat_tables, (found, old, moving))
     donors = _donors(catalog, pc.unique(pa.concat_tables(sizes)["size"]), schema)
-    tables = pa.concat_tables(found).combine_chunks(), pa.concat_tables(old), donors
-    return Survey(*tables, len(listing), unchanged, skipped)
+    if len(doubted := _look_alikes(donors, stamps, rows, listing)):
+        files = pa.concat_tables([files, doubted.select(FILES.names)]).sort_by("path")
+        unread = put(doubted, "retry", pa.array(np.ones(len(doubted), bool)))
+        rows, unchanged = pa.concat_tables([rows, unread]).sort_by("path"), unchanged - len(doubted)
+    return Survey(files.combine_chunks(), rows, donors, len(listing), unchanged, skipped)
 
 
 def same_stamp(files: pa.Table, table: pa.Table, rows: Array) -> Array:
@@ -81,9 +89,32 @@ def same_stamp(files: pa.Table, table: pa.Table, rows: Array) -> Array:
 
 
 def _donors(catalog: Catalog, sizes: pa.Array, schema: pa.Schema) -> pa.Table:
-    wanted = ["size", "content", "width", "height", "reason", *catalog.manifest.features]
     tables = [schema.empty_table()]
-    for rows in catalog.stretches(wanted) if len(sizes) else ():
+    for rows in catalog.stretches() if len(sizes) else ():
         fits = flags(pc.is_in(rows["size"], sizes)) & is_image(rows)
         tables.append(conform(rows.filter(fits), schema))
     return pa.concat_tables(tables)
+
+
+def _look_alikes(
+    donors: pa.Table, moving: pa.Table, unsettled: pa.Table, listing: Listing
+) -> pa.Table:
+    """Settled images with the folder, size and time of a file that has appeared or vanished.
+
+    Scans from one archive can be so alike. If they were renumbered, only their contents tell.
+    """
+
+    def stamps(table: pa.Table) -> pa.ChunkedArray:
+        folders = pc.replace_substring_regex(table["path"], "[^/]*$", "").cast(pa.string())
+        numbers = (table[name].cast(pa.int64()).cast(pa.string()) for name in ("size", "modified"))
+        return pc.binary_join_element_wise(*numbers, folders, " ")
+
+    times = pc.is_in(donors["modified"], moving["modified"].drop_null())
+    rows = donors.filter(pc.and_(times, donors["etag"].is_null()))
+    rows = rows.filter(join(rows["path"], unsettled["path"]) < 0)
+    listed = np.ones(len(rows), bool)
+    for folder in listing.unlisted:
+        listed[under(rows["path"], folder)] = False
+    return (
+        rows.filter(listed & flags(pc.is_in(stamps(rows), stamps(moving)))) if len(rows) else rows
+    )

@@ -44,10 +44,10 @@ class Review:
 
         @cache
         def source_of(store: str | None) -> str | None:
-            if store is None or store == str(snapshot.files.location):
+            if store is None or to_name(store) == str(snapshot.files.location):
                 return snapshot.manifest.source
             with suppress(CbirError, OSError):
-                return Snapshot.open(store).manifest.source
+                return Snapshot.open(to_name(store)).manifest.source
             return None
 
         def load(row: dict[str, Any]) -> None:

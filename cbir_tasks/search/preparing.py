@@ -11,6 +11,7 @@ from ..errors import CbirError, OptionError
 from ..files.storage import Files
 from ..runtime.cluster import Cluster
 from ..store.manifest import Manifest, StoredView
+from ..store.reading import DamagedError
 from ..store.snapshot import Snapshot
 from ..views.keys import LASTING_IMAGES, LASTING_KEYPOINT_IMAGES, lacks_lists, stored_view, view_key
 from ..views.raw import RawValues
@@ -66,6 +67,12 @@ class Preparer:
         return graph_agrees and not (self.refit or untidy or lacks_lists(manifest, view))
 
     def _update(self, raw: RawValues) -> StoredView | None:
+        """Damage to what one recipe needs must not keep the job from committing its work."""
         from .view_updates import update_view
 
-        return update_view(raw, self.cluster, self.refit, self.tolerate)
+        earlier, name = raw.snapshot.manifest.views.get(view_key(raw.recipe)), raw.recipe.name
+        try:
+            return update_view(raw, self.cluster, self.refit, self.tolerate)
+        except DamagedError as damage:
+            self.cluster.monitor.note(f"The search of {name} could not be prepared: {damage}")
+            return earlier

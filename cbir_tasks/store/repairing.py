@@ -1,7 +1,6 @@
 """Commit a snapshot without its damaged segments and views, which can be computed again."""
 
 from collections.abc import Set
-from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +10,6 @@ from ..files.columns import integers
 from ..files.storage import Files
 from .commits import commit, existing_manifest
 from .manifest import Finish, Manifest
-from .reading import DamagedError
 from .receipts import read_receipts, work_files
 from .revising import Revision
 from .segments import segment_files
@@ -36,7 +34,13 @@ def drop_segments(files: Files, damaged: Set[str], finish: Finish) -> Manifest:
             lost = np.zeros(len(addresses), bool)
             for segment in bad:
                 lost |= (addresses >= segment.first) & (addresses < segment.first + segment.rows)
-            revision.set_columns(np.flatnonzero(lost), {key: pa.nulls(lost.sum(), pa.int64())})
+            # New versions keep every view from answering with the values that are dropped.
+            count = int(lost.sum())
+            columns = {
+                key: pa.nulls(count, pa.int64()),
+                "version": pa.array(revision.new_ids(count)),
+            }
+            revision.set_columns(np.flatnonzero(lost), columns)
             sound = [segment for segment in feature.segments if segment not in bad]
             features[key] = feature.model_copy(update={"segments": sound})
     views = {
@@ -47,6 +51,4 @@ def drop_segments(files: Files, damaged: Set[str], finish: Finish) -> Manifest:
     if (features, views) == (manifest.features, manifest.views):
         return manifest
     repaired = revision.finish(manifest.model_copy(update={"features": features, "views": views}))
-    with suppress(DamagedError):  # No view can be made of imported vectors that stay damaged.
-        repaired = finish(files, repaired)
-    return commit(files, repaired, "repair")
+    return commit(files, finish(files, repaired), "repair")

@@ -1,6 +1,7 @@
 """What users attached stays with its picture, and `changes` tells what became of each."""
 
 import json
+import os
 import shutil
 
 import numpy as np
@@ -195,3 +196,43 @@ def test_changes_span_several_nights_and_look_past_upkeep(tagged):
     assert [row["change"] for row in printed] == ["moved", "added"]
     with pytest.raises(cbir.CbirError, match="Snapshot 9 does not exist"):
         changes(tagged, 9)
+
+
+@pytest.mark.parametrize("then", ["nothing", "a new first", "the last overwritten"])
+def test_renumbering_is_seen_among_files_of_one_size_and_time(album, then):
+    def put(number, picture):
+        album.put(f"a/{number}.bmp", picture)
+        os.utime(album.source / f"a/{number}.bmp", (1e9, 1e9))
+
+    for number in range(5):
+        put(number, 2 * number)
+    album.index()
+    attach(album)
+    last = 3 if then == "the last overwritten" else 4
+    for number in range(last, -1, -1):
+        album.move(f"a/{number}.bmp", f"a/{number + 1}.bmp")
+    if then == "a new first":
+        put(0, 50)
+    summary = album.index()
+    assert (summary["moved"], summary["unchanged"]) == (last + 1, 0)
+    assert album.stored() == album.expected()
+    assert [attached(album)[f"a/{n + 1}.bmp"] for n in range(4)] == [(n, n) for n in range(4)]
+    assert album.index()["snapshot"] == summary["snapshot"]
+
+
+def test_a_copy_that_has_no_vector_does_not_end_the_memory_of_it(album):
+    album.fill(3)
+    album.put("copy.bmp", 0)
+    album.index()
+    cbir.import_vectors([[7]], album.store, ["000.bmp"], "mine")
+    for edit in (("put", "000.bmp", 8), ("touch", "copy.bmp"), ("put", "000.bmp", 0)):
+        getattr(album, edit[0])(*edit[1:])
+        album.index()
+    assert album.stored("mine")["000.bmp"] == [7]
+
+
+def test_changes_that_are_no_longer_known_are_not_called_none(tagged):
+    cbir.compact(tagged.store, keep_days=0)
+    with pytest.raises(cbir.CbirError, match="no longer known"):
+        changes(tagged)
+    assert len(changes(tagged, 0)) == 6

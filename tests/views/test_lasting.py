@@ -92,9 +92,7 @@ def test_compaction_merges_small_parts_and_keeps_the_large(large):
 @pytest.mark.parametrize("suffix", ["rows", "codes", "npz"])
 def test_a_damaged_view_is_an_error_until_repair_builds_it_again(large, suffix):
     check(large, VECTORS[:COUNT])
-    data = bytearray((file := min(large.glob(f"views/*.{suffix}"))).read_bytes())
-    data[len(data) // 2] ^= 1
-    file.write_bytes(data)
+    damage(min(large.glob(f"views/*.{suffix}")))
     with pytest.raises(cbir.CbirError, match="damaged"):
         check(large, VECTORS[:COUNT])
     assert cbir.verify(large, repair=True)["damaged"][0]["snapshots"] == [1]
@@ -111,12 +109,61 @@ def test_what_cannot_join_is_refused(large):
     assert cbir.import_vectors(VECTORS[:1], large, [".\\0\\0"], "v", append=True)["images"] == COUNT
 
 
-def test_distances_between_images_keep_their_meaning_under_a_lasting_fit(album, monkeypatch):
+@pytest.fixture
+def recipe(monkeypatch):
+    """One whose distances depend on its fit, which lasts in a small album."""
     for module in (preparing, view_updates):
         monkeypatch.setattr(module, "LASTING_IMAGES", 10)
-    recipe = cbir.parse_recipe(
+    return cbir.parse_recipe(
         {"name": "z", "groups": [{"descriptors": ["color"], "standardize": True}]}
     )
+
+
+def damage(file):
+    data = bytearray(file.read_bytes())
+    data[len(data) // 2] ^= 1
+    file.write_bytes(data)
+
+
+def test_values_that_a_repair_drops_leave_a_lasting_view_and_return_once(album, recipe):
+    album.fill(60)
+    album.index(recipe, prepare="rerank")
+    sound = set(album.chunks())
+    album.fill(5, first=60)
+    album.index()
+    damage(min(set(album.chunks()) - sound))
+    cbir.verify(album.store, repair=True)
+    assert len(album.open().query(id="059.bmp", k=99)) == 59
+    album.index()
+    for rerank in (False, True):
+        found = album.open().query(id="059.bmp", k=99, rerank=rerank)["path"].to_pylist()
+        assert len(found) == len(set(found)) == 64
+
+
+def test_damaged_vectors_do_not_keep_new_photos_from_being_indexed(album, caplog):
+    album.fill(20)
+    album.index(prepare="rerank")
+    sound = set(album.chunks())
+    cbir.import_vectors(VECTORS[:20], album.store, [f"{n:03}.bmp" for n in range(20)], "v")
+    damage(min(set(album.chunks()) - sound))
+    album.put("new.bmp", 99)
+    assert album.index()["added"] == 1 and "search of v could not be prepared" in caplog.text
+    assert album.open().query(id="new.bmp", k=1)["path"].to_pylist() == ["019.bmp"]
+    with pytest.raises(cbir.CbirError, match="damaged"):
+        album.open().query(vector=VECTORS[0], recipe="v")
+
+
+def test_vectors_that_join_images_do_not_refit_another_recipe(album, recipe):
+    album.fill(40)
+    album.index(recipe)
+    for span in (range(20), range(20, 40)):
+        paths = [f"{number:03}.bmp" for number in span]
+        cbir.import_vectors(VECTORS[span], album.store, paths, "v", append=True)
+    fit = album.open().info()["fits"][0]
+    assert (fit["recipe"], fit["snapshot"], fit["changed"]) == ("z", 1, 0)
+
+
+def test_distances_between_images_keep_their_meaning_under_a_lasting_fit(album, recipe):
     album.fill(40)
     album.write("0 broken.bmp", b"")
     album.index(recipe)
