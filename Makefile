@@ -7,8 +7,9 @@ BIN = $(VENV)/bin
 demo: $(VENV)/.has-cbir
 	$(BIN)/cbir run
 
+# Many tests wait for a server or a command, so three processes suit two cores.
 test: $(VENV)/.has-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

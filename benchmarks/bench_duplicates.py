@@ -9,11 +9,13 @@ import random
 import shutil
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFont, ImageOps
 
 import cbir_tasks as cbir
+from cbir_tasks.search import graph
 
 from .harness import CBIR, DATA, Row, command, seconds, within
 
@@ -178,3 +180,10 @@ def bench_whole_command(scratch):
     )
     work = f"`cbir duplicates`, {len(store):,} files, half of them copies, against PDQ hashes"
     yield within(work, ours, peer, 1)
+
+    exact = len(claims(store.duplicates(), ("exact", "near")))
+    with mock.patch.object(graph, "MOST_EXACT_IMAGES", 1000):
+        loose = len(claims(store.duplicates(), ("exact", "near")))
+    work = "Its copies with approximate candidates, as in a large store, against exact ones"
+    share = loose / exact
+    yield Row(work, f"{loose:,}", f"{exact:,}", f"{share:.3f} of them", "0.99", share >= 0.99)

@@ -29,6 +29,7 @@ BLOCK = re.compile(r"^(<!-- not run -->\n)?```(\w+)(?: file=(\S+))?\n(.*?)^```",
         "docs/recipes",
         "docs/methods",
         "docs/duplicates",
+        "docs/instances",
     ],
 )
 def test_examples_run(page, sample, tmp_path, monkeypatch):
