@@ -88,18 +88,20 @@ class _Vectors:
                 builder.store(builder.select(which, root, builder.load(total)), total)
 
     def integer_dots(
-        self, rows: Any, count: int, stride: int, panel: Any, kind: Any, pairs: Any
+        self, rows: Any, count: int, stride: int, panel: Any, kind: Any, pairs: Any, chains: int = 1
     ) -> list[Any]:
         """The int32 dot products of `count` rows with each lane of a panel.
 
-        `rows` is pairs x stride x 2 in int16, and `panel` pairs x lanes x 2 in `kind`.
+        `rows` is pairs x stride x 2 in int16, and `panel` pairs x lanes x 2 in `kind`. Each is
+        summed in several `chains`, so that a multiply-add need not wait for the one before.
         """
         builder, width = self.builder, 2 * self.lanes
-        sums, wide = self.zeros(_I32, count), ir.VectorType(_I32, width)
-        with cgutils.for_range(builder, pairs) as loop:
-            theirs = self.load(panel, kind, builder.mul(loop.index, _I64(width)), width)
-            for row, total in enumerate(sums):
-                place = builder.add(builder.mul(loop.index, _I64(stride)), _I64(row))
+        sums, wide = [self.zeros(_I32, count) for _ in range(chains)], ir.VectorType(_I32, width)
+
+        def add_pair(pair: Any, totals: list[Any]) -> None:
+            theirs = self.load(panel, kind, builder.mul(pair, _I64(width)), width)
+            for row, total in enumerate(totals):
+                place = builder.add(builder.mul(pair, _I64(stride)), _I64(row))
                 ours = builder.bitcast(
                     self.broadcast(rows, _I32, place), ir.VectorType(_I16, width)
                 )
@@ -107,7 +109,14 @@ class _Vectors:
                 products = builder.mul(builder.sext(theirs, wide), builder.sext(ours, wide))
                 even, odd = (self.pick(products, range(n, width, 2)) for n in (0, 1))
                 builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
-        return sums
+
+        whole = builder.sub(pairs, builder.urem(pairs, _I64(chains)))
+        with cgutils.for_range_slice(builder, _I64(0), whole, _I64(chains)) as (first, _):
+            for number, totals in enumerate(sums):
+                add_pair(builder.add(first, _I64(number)), totals)
+        with cgutils.for_range_slice(builder, whole, pairs, _I64(1)) as (pair, _):
+            add_pair(pair, sums[0])
+        return [reduce(builder.add, map(builder.load, each)) for each in zip(*sums, strict=True)]
 
     def zeros(self, kind: Any, count: int) -> list[Any]:
         zero = ir.VectorType(kind, self.lanes)(None)
@@ -160,15 +169,18 @@ def _code_block(count: int) -> Any:
         3 x LANES: the rows' squared lengths, steps and coding errors.
         """
 
-        def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
             queries, terms, panel, row_terms, pairs = arguments
             v = _Vectors(builder, LANES)
-            sums = v.integer_dots(queries, count, CODE_ROWS, panel, _I8, pairs)
+            # Narrower registers hold no more than four sums.
+            most_sums = 8 if "+avx512f" in context.codegen().magic_tuple()[2] else 4
+            chains = min(4, most_sums // count)
+            sums = v.integer_dots(queries, count, CODE_ROWS, panel, _I8, pairs, chains)
             lengths, steps, errors = (v.load(row_terms, _F32, n * LANES) for n in range(3))
             bits = _I64(0)
             for q, total in enumerate(sums):
                 length, step, reach = (v.broadcast(terms, _F32, 3 * q + n) for n in range(3))
-                dots = builder.fmul(builder.sitofp(builder.load(total), lengths.type), steps)
+                dots = builder.fmul(builder.sitofp(total, lengths.type), steps)
                 squares = v.call("fmuladd", dots, step, builder.fadd(length, lengths))
                 reach = builder.fadd(reach, errors)
                 near = builder.fcmp_unordered("<=", squares, builder.fmul(reach, reach))
@@ -196,7 +208,7 @@ def _layer_block(
         sums = v.integer_dots(rows, FLOAT_ROWS, FLOAT_ROWS, panel, _I16, pairs)
         scales, biases = v.load(terms, _F32, 0), v.load(terms, _F32, LANES)
         for row, total in enumerate(sums):
-            dots = builder.fmul(builder.sitofp(builder.load(total), scales.type), scales)
+            dots = builder.fmul(builder.sitofp(total, scales.type), scales)
             result = v.call("fmuladd", dots, v.broadcast(steps, _F32, row), biases)
             v.store(result, out, builder.mul(stride, _I64(row)))
 
@@ -208,6 +220,18 @@ def _trailing_zeros(_: Any, bits: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(0))
 
     return types.int64(types.int64), emit
+
+
+def _fetch_early(_: Any, address: Any) -> Any:
+    """Ask for a cache line that will soon be read. Any address is safe."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        pointer, word = builder.inttoptr(arguments[0], _I8.as_pointer()), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], kind)
+        builder.call(function, [pointer, word(0), word(2), word(1)])
+
+    return types.void(types.int64), emit
 
 
 def _floats_at(_: Any, address: Any) -> Any:
@@ -226,3 +250,4 @@ code_row: Intrinsic = _code_block(1)
 floats_at: Intrinsic = intrinsic(_floats_at)
 trailing_zeros: Intrinsic = intrinsic(_trailing_zeros)
 layer_block: Intrinsic = intrinsic(_layer_block)
+fetch_early: Intrinsic = intrinsic(_fetch_early)

@@ -137,10 +137,10 @@ def _choose_lists(closeness: Array, sizes: Array, budget: int) -> tuple[Array, A
     stand together.
     """
     count = closeness.shape[1]
-    likely = min(count, 16 + 2 * budget * count // sizes.sum())
+    likely = 4 + int(1.2 * budget * count / sizes.sum())
     pairs = [np.int64(0) for _ in range(0)]
     for q in range(len(closeness)):
-        for most in (likely, count):
+        for most in (min(likely, count), min(3 * likely, count), count):
             nearest = np.full(most, np.int64(NOBODY) << 32 | NOBODY)
             for number in range(count):
                 key = np.int64(closeness[q, number]) << 32 | number

@@ -17,6 +17,7 @@ from ..kernels.simd import (
     code_block,
     code_row,
     difference_pair,
+    fetch_early,
     floats_at,
     trailing_zeros,
 )
@@ -31,6 +32,7 @@ _LEAST_REACH = 1e-16
 
 MOST_CODED_VALUES = 16384
 _BLOCK_ROWS = 256 * LANES
+_AHEAD_BYTES = 16384
 
 
 class Gallery(NamedTuple):
@@ -134,6 +136,8 @@ def scan(
                 push(heaps[q], key)
                 set_reach(place, q)
 
+    panel_bytes, coming, ahead, end = LANES * (2 * pairs + 12), 0, 0, 0
+    fetched = passed = 0
     for part, first, last, start, stop in visits:
         codes, rows, first_slot = gallery.parts[part]
         for lead in range(start, stop, CODE_ROWS):
@@ -145,7 +149,18 @@ def scan(
                 group_terms[place, 0], group_terms[place, 1] = terms[q, 0], -2 * terms[q, 1]
                 set_reach(place, q)
             for panel in range(first // LANES, (last + LANES - 1) // LANES):
-                theirs = codes + panel * LANES * (2 * pairs + 12)
+                theirs = codes + panel * panel_bytes
+                passed += panel_bytes * (lead == start)
+                # The processor cannot foresee the next visit, and stops at the end of each page.
+                while fetched < passed + _AHEAD_BYTES and (ahead < end or coming < len(visits)):
+                    if ahead >= end:
+                        base = gallery.parts[visits[coming, 0], 0]
+                        ahead = base + visits[coming, 1] // LANES * panel_bytes
+                        end = base + (visits[coming, 2] + LANES - 1) // LANES * panel_bytes
+                        coming += 1
+                    for offset in range(0, panel_bytes, 64):
+                        fetch_early(ahead + offset)
+                    ahead, fetched = ahead + panel_bytes, fetched + panel_bytes
                 if count == 1:
                     near = code_row(ours, our_terms, theirs, theirs + 2 * LANES * pairs, pairs)
                 else:

@@ -18,7 +18,9 @@ from .tilewise import Euclidean
 
 TESTS = (1000, 100), (200, 1000)
 """How many queries are tried, to what depth. Deep searches cost more, and vary less."""
-_ROWS_PER_CENTER, _MOST_SAMPLED_VALUES, _ROUNDS = 48, 2**27, 8
+_ROWS_PER_CENTER, _MOST_SAMPLED_VALUES = 48, 2**27
+_ROUND_SHARES = 1 / 3, 1 / 3, 2 / 3, 1, 1, 1
+"""The first rounds of k-means move the centers far, for which some of the sample will do."""
 
 
 def sample_size(rows: int, width: int) -> int:
@@ -31,12 +33,11 @@ def find_centers(sample: Array, rows: int) -> Array:
     from scipy.sparse import csr_array
 
     centers = sample[-min(_list_count(rows), len(sample) // 16) :].copy()
-    for _ in range(_ROUNDS):
-        lists = assign(centers, sample, parallel=True)
+    for share in _ROUND_SHARES:
+        some = sample[: max(int(share * len(sample)), 16 * len(centers))]
+        lists = assign(centers, some, parallel=True)
         sizes, ones = np.bincount(lists, minlength=len(centers)), np.ones(len(lists), np.float32)
-        sums = (
-            csr_array((ones, (lists, np.arange(len(lists)))), (len(centers), len(lists))) @ sample
-        )
+        sums = csr_array((ones, (lists, np.arange(len(lists)))), (len(centers), len(lists))) @ some
         centers[sizes > 0] = sums[sizes > 0] / sizes[sizes > 0, None]
     return np.asarray(centers[sizes > 0])
 

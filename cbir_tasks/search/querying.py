@@ -64,10 +64,13 @@ class Search:
         return self._run([name], query, np.array([-1]), allowed, [like])[0]
 
     def _gallery(self) -> Array:
-        covered = self.view.index.covered
+        covered = self.view.index_for(self.recall).covered
         return covered if self.allowed is None else covered & self.allowed
 
     def _rows(self, examples: list[Example]) -> Array:
+        raw = [example.raw for example in examples if example.raw is not None]
+        if len(raw) == len(examples):
+            return self.view.scaling.rows(np.array(raw))
         index = self.view.index
         rows = np.empty((len(examples), index.distance.width), np.float32)
         stored = np.array([example.raw is None for example in examples])
@@ -75,7 +78,7 @@ class Search:
         for lacking in np.flatnonzero(stored & ~index.covered[numbers]):
             raise CbirError(f"{examples[lacking].name} has no features of {self.view.recipe.name}.")
         rows[stored] = index.take(numbers[stored])
-        if raw := [example.raw for example in examples if example.raw is not None]:
+        if raw:
             rows[~stored] = self.view.scaling.rows(np.array(raw))
         return rows
 

@@ -1,7 +1,7 @@
 """One recipe's values in one snapshot, as they are stored."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 
 import numpy as np
 
@@ -81,5 +81,8 @@ class RawValues:
 
 def split_groups(rows: Array, shapes: Sequence[tuple[int, int]]) -> list[Array]:
     """Each group's `images x tiles x values` within rows of raw values, without a copy."""
-    blocks = np.split(rows, np.cumsum([tiles * values for tiles, values in shapes])[:-1], axis=1)
-    return [block.reshape(len(rows), *shape) for block, shape in zip(blocks, shapes, strict=True)]
+    spans = pairwise(accumulate((tiles * values for tiles, values in shapes), initial=0))
+    return [
+        rows[:, start:stop].reshape(len(rows), *shape)
+        for (start, stop), shape in zip(spans, shapes, strict=True)
+    ]
