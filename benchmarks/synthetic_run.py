@@ -28,7 +28,7 @@ from cbir_tasks.store.receipts import Receipt
 from .harness import Stopwatch
 
 _WORKERS = """
-import asyncio, logging, sys
+import asyncio, logging, os, sys, dask
 from distributed import Scheduler, Worker
 
 async def main():
@@ -38,7 +38,16 @@ async def main():
             await Worker(scheduler.address, nthreads=1, memory_limit=0, **quiet)
         print(scheduler.address, flush=True)
         await asyncio.to_thread(sys.stdin.read)
+        os._exit(0)  # Closing them in order can hang.
 
+# Two hundred workers in one process would spend all of it on watching themselves.
+dask.config.set({
+    "distributed.admin.tick.interval": "1h",
+    "distributed.admin.tick.cycle": "1h",
+    "distributed.admin.system-monitor.interval": "1h",
+    "distributed.worker.memory.monitor-interval": "1h",
+    "distributed.worker.profile.enabled": False,
+})
 logging.disable()
 asyncio.run(main())
 """

@@ -21,7 +21,9 @@ from .partition import Done, Task, compute_partition, record_skip, rehearse, run
 from .reading import check_stalls, read_one
 
 _SMALL_SECONDS = 8
-_PARTITION_FILES, _PARTITION_SECONDS = 512, 60
+_PARTITION_SECONDS = 60
+_PARTITION_FILES = 512, 2048
+"""The most files of a partition. It rises for a run of millions, to spare the scheduler."""
 _DEATHS = 3
 
 
@@ -86,7 +88,8 @@ def _cuts(seconds: Array, width: int, size: int | None) -> Array:
     if size:
         return np.arange(size, len(seconds), size)
     share = np.clip(seconds.sum() / (8 * width), 0.2, _PARTITION_SECONDS)
-    filled = np.cumsum(np.maximum(seconds / share, 1 / _PARTITION_FILES))
+    most = np.clip(len(seconds) // 1024, *_PARTITION_FILES)
+    filled = np.cumsum(np.maximum(seconds / share, 1 / most))
     return np.flatnonzero(np.diff(np.ceil(filled))) + 1
 
 

@@ -23,6 +23,9 @@ Item = TypeVar("Item")
 Context = TypeVar("Context")
 Result = TypeVar("Result")
 
+_MOST_REPEATED_BYTES = 2**16
+"""Up to this size a context travels with each task, since Dask crowds tasks that depend on one
+value onto the few workers that hold it."""
 _LOST = (
     "Lost the Dask scheduler: it was stopped or killed, or cannot be reached.\n"
     "Run the job again, with a running scheduler if it was yours. Finished work is kept."
@@ -137,7 +140,6 @@ class Cluster:
 
     def _on_dask(self, function: Any, context: Any, items: Iterator[Any]) -> Iterator[Any]:
         import cloudpickle
-        from distributed import KilledWorker
 
         client, entry = self._connect(), entry_point()
         guest = this_process() if self.remote else None
@@ -149,26 +151,20 @@ class Cluster:
         try:
             while True:
                 room = 2 * self._threads() + 2 - len(running)
-                if shared is None or shared.status == "error":  # It died with its worker.
+                lacking = shared is None or shared.status == "error"  # It may die with its worker.
+                if lacking and len(payload) > _MOST_REPEATED_BYTES:
                     with warnings.catch_warnings(action="ignore", category=UserWarning):
                         # A task, not scattered data: workers that join late can get it too.
                         shared = client.submit(bytes, payload, pure=False)
                 for item in islice(items, max(room, 0)):
-                    arguments = code_version(), guest, self._job, shared, cloudpickle.dumps(item)
+                    ours = payload if shared is None else shared
+                    arguments = code_version(), guest, self._job, ours, cloudpickle.dumps(item)
                     future = client.submit(entry, *arguments, pure=False)
                     running[future] = item
                     future.add_done_callback(finished.put)
                 if not running:
                     return
-                for future in _batch(finished):
-                    try:
-                        host, answer = future.result()
-                    except KilledWorker:
-                        fault, outcome = None, WorkerDied()
-                    except OSError as error:
-                        raise CbirError(_LOST) from error
-                    else:
-                        fault, outcome = pickle.loads(answer)
+                for future, host, (fault, outcome) in _answers(client, _batch(finished)):
                     if fault is not None:
                         raise self._placed(fault, host)
                     future.release()
@@ -224,3 +220,21 @@ def _batch(finished: SimpleQueue[Any]) -> Iterator[Any]:
         yield finished.get(timeout=1)
         while True:
             yield finished.get_nowait()
+
+
+def _answers(client: Any, futures: Iterable[Any]) -> Iterator[tuple[Any, str, tuple[Any, Any]]]:
+    """Each future with its worker's host, and its fault or result. They come in one round trip."""
+    from distributed import KilledWorker
+
+    done = {future.key: future for future in futures}
+    try:
+        answers = client.gather(done, errors="skip")
+        for key, future in done.items():
+            try:
+                host, answer = answers[key] or future.result()
+            except KilledWorker:
+                yield future, "", (None, WorkerDied())
+            else:
+                yield future, host, pickle.loads(answer)
+    except OSError as error:
+        raise CbirError(_LOST) from error
