@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..files.locations import Place
-from ..runtime.cluster import Cluster
 from ..runtime.progress import Monitor
 from .options import Several, several
 
@@ -82,6 +81,7 @@ def import_vectors(
         [5.0, 10.0]
     """
     from ..indexing.importing import Import
+    from ..runtime.cluster import Cluster
     from ..search.preparing import Preparer
 
     with Cluster.of(scheduler, workers, client, monitor) as cluster:

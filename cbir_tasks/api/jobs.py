@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import CbirError, IncompleteError, a_share, at_least
 from ..files.locations import Place
-from ..runtime.cluster import Cluster
 from ..runtime.progress import Monitor
 from ..runtime.watchdog import IMAGE_TIMEOUT
 from .options import Several, several
@@ -79,6 +78,7 @@ def index(
     """
     from ..indexing.job import run_index
     from ..indexing.options import IndexOptions
+    from ..runtime.cluster import Cluster
     from ..search.preparing import Preparer
 
     at_least(0, max_failed_reads=max_failed_reads)
@@ -166,6 +166,7 @@ def evaluate(
         2
     """
     from ..evaluation.job import EvaluateOptions, EvaluationJob
+    from ..runtime.cluster import Cluster
 
     at_least(0, seed=seed, trec=trec)
     at_least(1, sample=sample)
@@ -222,6 +223,7 @@ def reproduce(
         'Nair'
     """
     from ..papers.job import run_reproduction
+    from ..runtime.cluster import Cluster
 
     with Cluster.of(scheduler, workers, client, monitor) as cluster:
         summary = run_reproduction(corel, out, cluster)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import CbirError, IncompleteError
 from ..files.locations import Location, Place
-from ..runtime.cluster import Cluster
 from ..runtime.progress import Monitor
 from .options import Several, given, several
 from .upkeep import compact
@@ -64,6 +63,7 @@ def pipeline(
     """
     from ..evaluation.measures import DEFAULT_MEASURES
     from ..evaluation.relevance import NoRelevanceError
+    from ..runtime.cluster import Cluster
     from . import jobs
 
     limits = checked_floors(floors or {})

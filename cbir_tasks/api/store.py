@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import CbirError, a_share, at_least
 from ..files.locations import Place
-from ..runtime.cluster import Cluster
 from ..runtime.progress import Monitor
 from .options import Several, several
 
@@ -441,6 +440,7 @@ class Store:
             [{'path': 'cat/00.jpg', 'kind': 'original'}, {'path': 'copy.jpg', 'kind': 'exact'}]
         """
         from ..copies.duplicates import find_duplicates
+        from ..runtime.cluster import Cluster
 
         at_least(0, max_distance=max_distance)
         snapshots = [self._snapshot, *([] if against is None else [snapshot_of(against)])]
@@ -499,6 +499,7 @@ class Store:
         return self._view(found.name if found in self._manifest.recipes else found.recipe)
 
     def _reranker(self, view: View, wanted: bool, checker: View | None = None) -> Reranker:
+        from ..runtime.cluster import Cluster
         from ..search.reranking import Reranker, open_diffusion
 
         if checker:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import at_least
 from ..files.locations import Place
-from ..runtime.cluster import Cluster
 from ..runtime.progress import Monitor
 from .options import Several, several
 
@@ -33,6 +32,7 @@ def verify(store: Place, *, repair: bool = False, drop_imported: bool = False) -
         []
     """
     from ..files.cache import check_cache
+    from ..runtime.cluster import Cluster
     from ..search.preparing import Preparer
     from ..store.verification import run_verification
 
@@ -97,6 +97,7 @@ def compact(
         >>> cbir.compact("photos.cbir", keep_days=7)["expired_snapshots"]
         0
     """
+    from ..runtime.cluster import Cluster
     from ..search.preparing import Preparer
     from ..store.compaction import run_compaction
 
