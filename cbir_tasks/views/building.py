@@ -1,8 +1,9 @@
 """Make a view, add to it what has changed, and merge its small parts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ..files.storage import Files
 from ..kernels.arrays import Array
 from ..neighbors.keys import order_ties
 from ..runtime.cluster import Cluster
-from ..store.manifest import StoredView, ViewPart
+from ..store.manifest import Blob, StoredView, ViewPart
 from .fitting import Fit
 from .keys import FEWEST_LISTED, view_digest
 from .listing import UNMEASURED_SHARE, Sorter, place_centers, read_lists, write_lists
@@ -19,6 +20,8 @@ from .measuring import measure
 from .parts import StoredPart, slots_of
 from .raw import RawValues
 from .shelves import Shelf
+
+Shared = TypeVar("Shared")
 
 PART_BYTES = 2**28
 """Large, so that a list has many rows in each part."""
@@ -37,7 +40,7 @@ class Builder:
 
     def build(self, with_lists: bool, fit: Fit | None = None) -> StoredView:
         """All parts anew, and the fit too unless one is given."""
-        raw, manifest = self.raw, self.raw.snapshot.manifest
+        raw = self.raw
         rows, addresses = self._all_addresses()
         shuffled = order_ties(raw.snapshot.numbers("tie")[rows])[1]
         fit = fit or Fit.make(raw, addresses, shuffled, self.cluster)
@@ -45,13 +48,8 @@ class Builder:
         if with_lists and len(rows) > FEWEST_LISTED:
             centers = place_centers(fit, shuffled, lambda places: fit.rows(raw, addresses[places]))
         sorter = Sorter(fit, centers)
-        view = StoredView(
-            fit=fit.write(self.files),
-            snapshot=manifest.snapshot + 1,
-            created=datetime.now(UTC),
-            images=len(rows),
-            digests=[view_digest(manifest, raw.recipe)],
-            parts=self._write(sorter, self.versions[rows], addresses),
+        view = self._new_view(
+            fit.write(self.files), self._write(sorter, self.versions[rows], addresses)
         )
         return view if centers is None else self._measured(view, sorter)
 
@@ -119,6 +117,17 @@ class Builder:
         update = {"lists": write_lists(self.files, lists), "measured": view.added + view.removed}
         return view.model_copy(update=update)
 
+    def _new_view(self, fit: Blob, parts: list[ViewPart]) -> StoredView:
+        manifest = self.raw.snapshot.manifest
+        return StoredView(
+            fit=fit,
+            snapshot=manifest.snapshot + 1,
+            created=datetime.now(UTC),
+            images=sum(part.count for part in parts),
+            digests=[view_digest(manifest, self.raw.recipe)],
+            parts=parts,
+        )
+
     def _all_addresses(self) -> tuple[Array, Array]:
         rows, addresses = self._addresses(np.arange(self.raw.snapshot.manifest.images))
         if not len(rows):
@@ -143,15 +152,32 @@ class Builder:
         most = max(1, PART_BYTES // (4 * sorter.fit.scaling.distance.width))
         if sorter.centers is None and count > _FEWEST_TASK_ROWS:  # Then all workers may have some.
             most = min(most, max(_FEWEST_TASK_ROWS, count // cluster.width() + 1))
-        spans = np.array_split(np.arange(count), -(-count // most)) if count else []
+        shared = self.raw, sorter, self.files, count <= most
+        return self._make_parts(_make_part, shared, versions, addresses, most)
+
+    def _make_parts(
+        self,
+        make: Callable[[Shared, tuple[int, Array, Array]], ViewPart],
+        shared: Shared,
+        versions: Array,
+        addresses: Array,
+        most: int,
+    ) -> list[ViewPart]:
+        """Parts of up to `most` images. `make` gets each one's number, versions and addresses."""
+        cluster, spans, done = self.cluster, even_spans(len(versions), most), {}
         tasks = ((n, versions[span], addresses[span]) for n, span in enumerate(spans))
-        shared, done = (self.raw, sorter, self.files, len(spans) == 1), {}
         here = len(spans) < 2 or cluster.stays_here(True)
-        with cluster.monitor.progress(f"Preparing {self.raw.recipe.name}", count) as advance:
-            for (number, ours, _), result in cluster.map(_make_part, shared, tasks, here=here):
-                done[number] = result
+        name = f"Preparing {self.raw.recipe.name}"
+        with cluster.monitor.progress(name, len(versions)) as advance:
+            for (number, ours, _), part in cluster.map(make, shared, tasks, here=here):
+                done[number] = part
                 advance(len(ours))
         return [done[number] for number in sorted(done)]
+
+
+def even_spans(count: int, most: int) -> list[Array]:
+    """The numbers below `count`, in as few runs of up to `most` as hold them."""
+    return np.array_split(np.arange(count), -(-count // most)) if count else []
 
 
 def _make_part(

@@ -1,7 +1,5 @@
 """The view of a recipe with keypoints. Its fit is a vocabulary, and each part an inverted file."""
 
-from datetime import UTC, datetime
-
 import numpy as np
 
 from ..files.storage import Files
@@ -12,13 +10,11 @@ from ..neighbors.keypoints.vocabulary import Vocabulary, learn, sample_size
 from ..neighbors.keys import order_ties
 from ..runtime.threads import prefetch
 from ..store.manifest import StoredView, ViewPart
-from ..store.reading import block_checksums
-from .building import Builder
+from .building import Builder, even_spans
 from .fitting import Fit
-from .keys import view_digest
-from .parts import StoredPart, slots_of
+from .parts import StoredPart, slots_of, write_part_files
 from .raw import RawValues
-from .shelves import Shelf, write_arrays, write_bytes
+from .shelves import Shelf, write_arrays
 
 _PART_BYTES = 200 * 10**6
 """A query looks its words up in every part, and a worker needs four times this to make one."""
@@ -49,19 +45,14 @@ def open_keypoints(shelf: Shelf, view: StoredView, versions: Array) -> KeypointI
 
 class KeypointBuilder(Builder):
     def build(self, with_lists: bool, fit: Fit | None = None) -> StoredView:
-        manifest = self.raw.snapshot.manifest
         rows, addresses = self._all_addresses()
         points = len(rows) * (self.raw.shapes[0][0] - 1)
         shuffled = order_ties(self.raw.snapshot.numbers("tie")[rows])[1]
         sampled = shuffled[: max(_FEWEST_SAMPLED, len(rows) * sample_size(points) // points)]
         vocabulary = learn(self._codes(addresses, sampled), points)
-        return StoredView(
-            fit=write_arrays(self.files, centers=vocabulary.centers),
-            snapshot=manifest.snapshot + 1,
-            created=datetime.now(UTC),
-            images=len(rows),
-            digests=[view_digest(manifest, self.raw.recipe)],
-            parts=self._invert(vocabulary, self.versions[rows], addresses),
+        return self._new_view(
+            write_arrays(self.files, centers=vocabulary.centers),
+            self._invert(vocabulary, self.versions[rows], addresses),
         )
 
     def merge(self, view: StoredView, shelf: Shelf, small: list[ViewPart]) -> StoredView:
@@ -76,13 +67,13 @@ class KeypointBuilder(Builder):
     ) -> list[ViewPart]:
         return self._invert(_vocabulary(shelf, view), versions, addresses)
 
-    def _spans(self, count: int) -> list[Array]:
-        most = min(MOST_IMAGES, _PART_BYTES // self.raw.width)
-        return np.array_split(np.arange(count), -(-count // most)) if count else []
+    @property
+    def _part_images(self) -> int:
+        return min(MOST_IMAGES, _PART_BYTES // self.raw.width)
 
     def _codes(self, addresses: Array, sampled: Array) -> Array:
         """Those of the images at the places `sampled`, in that order."""
-        spans = self._spans(len(addresses))
+        spans = even_spans(len(addresses), self._part_images)
         shares = [np.flatnonzero((sampled >= span[0]) & (sampled <= span[-1])) for span in spans]
         tasks = ((share, addresses[sampled[share]]) for share in shares)
         points = np.empty((len(sampled), self.raw.width), np.uint8)
@@ -92,19 +83,8 @@ class KeypointBuilder(Builder):
         return codes_of(points)
 
     def _invert(self, vocabulary: Vocabulary, versions: Array, addresses: Array) -> list[ViewPart]:
-        cluster, spans, done = self.cluster, self._spans(len(versions)), {}
-        tasks = ((n, versions[span], addresses[span]) for n, span in enumerate(spans))
-        shared, here = (
-            (self.raw, vocabulary, self.files),
-            len(spans) < 2 or cluster.stays_here(True),
-        )
-        with cluster.monitor.progress(
-            f"Preparing {self.raw.recipe.name}", len(versions)
-        ) as advance:
-            for (number, ours, _), part in cluster.map(_make_part, shared, tasks, here=here):
-                done[number] = part
-                advance(len(ours))
-        return [done[number] for number in sorted(done)]
+        shared = self.raw, vocabulary, self.files
+        return self._make_parts(_make_part, shared, versions, addresses, self._part_images)
 
 
 def _vocabulary(shelf: Shelf, view: StoredView) -> Vocabulary:
@@ -121,10 +101,5 @@ def _make_part(
     (raw, vocabulary, files), (_, versions, addresses) = shared, task
     points = raw.read_at(addresses)
     starts, *lists = invert(vocabulary, points)
-    checksums = np.array(block_checksums(points.data.cast("B")), np.uint32)
-    return ViewPart(
-        count=len(points),
-        contents=write_arrays(files, versions=versions, starts=starts, checksums=checksums),
-        rows=write_bytes(files, "rows", points),
-        codes=write_bytes(files, "codes", np.hstack([a.ravel().view(np.uint8) for a in lists])),
-    )
+    codes = np.hstack([each.ravel().view(np.uint8) for each in lists])
+    return write_part_files(files, points, versions, starts, codes)

@@ -27,14 +27,20 @@ _MOST_IN_RANGES = 0.25
 def write_part(files: Files, fit: Fit, rows: Array, versions: Array, starts: Array) -> ViewPart:
     """`starts` is where each list starts among the rows. It is empty if there are no lists."""
     rows = np.ascontiguousarray(rows, "<f4")
+    codes = encode_rows(rows, fit.center) if has_codes(fit.scaling.distance) else None
+    return write_part_files(files, rows, versions.astype(np.int32), starts.astype(np.int32), codes)
+
+
+def write_part_files(
+    files: Files, rows: Array, versions: Array, starts: Array, codes: Array | None
+) -> ViewPart:
+    """The files of a part of any kind, whose rows can be fetched and checked a block at a time."""
     checksums = np.array(block_checksums(rows.data.cast("B")), np.uint32)
-    contents = {"versions": versions.astype(np.int32), "starts": starts.astype(np.int32)}
-    coded = has_codes(fit.scaling.distance)
     return ViewPart(
         count=len(rows),
-        contents=write_arrays(files, **contents, checksums=checksums),
+        contents=write_arrays(files, versions=versions, starts=starts, checksums=checksums),
         rows=write_bytes(files, "rows", rows),
-        codes=write_bytes(files, "codes", encode_rows(rows, fit.center)) if coded else None,
+        codes=None if codes is None else write_bytes(files, "codes", codes),
     )
 
 
