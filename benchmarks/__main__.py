@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 if __name__ == "__main__":
-    os.environ.update(AWS_EC2_METADATA_DISABLED="true", DO_NOT_TRACK="1")
+    os.environ.update(AWS_EC2_METADATA_DISABLED="true", DO_NOT_TRACK="1", ORT_DISABLE_TELEMETRY="1")
     os.environ["PREFECT_SERVER_ANALYTICS_ENABLED"] = "false"
     os.environ.pop("PREFECT_API_URL", None)
     # An installed package has its bytecode, whatever PYTHONDONTWRITEBYTECODE says.

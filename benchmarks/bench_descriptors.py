@@ -102,22 +102,3 @@ def bench_paper_methods(_):
         lambda n: cv2.imdecode(np.frombuffer(files[n], np.uint8), cv2.IMREAD_COLOR_RGB),
     )
     yield within("Tamura's 3 on pixels, against OpenCV's decode", *times, 4)
-
-
-def bench_neural(_):
-    import torch
-
-    from .plain_neural import PlainLoop
-
-    torch.set_num_threads(1)
-    plain, ours = PlainLoop(), from_file("neural")
-    batches = np.array_split(np.array(corel()[::31][:32]), 4)
-    mine, *theirs = each(
-        batches, lambda paths: [*map(ours, paths)], plain, lambda paths: plain(paths, batch=8)
-    )
-    yield faster(
-        "`neural`, against a transformers loop at its better batch size",
-        mine / 8,
-        min(theirs) / 8,
-        2,
-    )

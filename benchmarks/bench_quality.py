@@ -4,7 +4,6 @@ import numpy as np
 
 import cbir_tasks as cbir
 
-from . import baselines
 from .harness import DATA, Row
 
 COLLECTIONS = "corel1k", "corel5k", "textures", "holidays", "objects"
@@ -53,25 +52,3 @@ def bench_standard(scratch):
         against = f"against `tiles` (`texture-shape`: {papers[1]:.3f})"
         yield row(f"`standard`, {name}, {against}", plain, papers[0], target, str(target))
         yield reranked_row(store, name, "standard", plain[0], reranked)
-
-
-def bench_dinov2(scratch):
-    import torch
-
-    from .plain_neural import PlainLoop
-
-    loop = PlainLoop(device="cuda" if torch.cuda.is_available() else "cpu")
-    for name, reranked in zip(
-        COLLECTIONS, (0.985, "a gain", "a gain", "no loss", 0.94), strict=True
-    ):
-        paths, labels = baselines.labelled(DATA / name)
-        tokens = loop(paths, batch=4)
-        peer = baselines.all_pairs(tokens / np.linalg.norm(tokens, axis=1, keepdims=True), labels)[
-            2
-        ]
-        cbir.index(DATA / name, store := scratch / name, "neural")
-        plain = scores(store, name, "neural")
-        yield row(
-            f"`neural`, {name}, against a transformers loop", plain, peer, peer - NO_LOSS, "no loss"
-        )
-        yield reranked_row(store, name, "neural", plain[0], reranked)

@@ -135,7 +135,8 @@ def index(source: str, store: str, prefect: bool, as_json: bool, **settings: Any
 
 @command()
 @options.store
-@all_of(cbir_tasks.evaluate, but=["store", "trec"])
+@one_of(cbir_tasks.evaluate, "text", metavar="classes|column:NAME")
+@all_of(cbir_tasks.evaluate, but=["store", "text", "trec"])
 @flag("--trec", help="Also write TREC run files and qrels.")
 @click.option(
     "--trec-depth",
@@ -158,6 +159,7 @@ def evaluate(
     Examples:
       cbir evaluate photos.cbir --out report
       cbir evaluate birds.cbir --labels species.csv --measure mAP --measure R@100
+      cbir evaluate birds.cbir --text classes --prompt 'a photo of a {}'
     """
     rows = list(_start("evaluate", prefect, store, trec=trec_depth if trec else 0, **settings))
     if as_json:

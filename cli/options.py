@@ -20,7 +20,7 @@ _METAVARS = {
     "PATH": "id unlike_id folder",
     "NAME": "measures",
     "COLUMN": "columns drop",
-    "folder|wang|FILE": "labels query_labels",
+    "folder|wang|column:NAME|FILE": "labels query_labels",
     "euclidean|cosine": "metric",
     "rerank|recall|none": "prepare",
     "SHARE": "recall",
@@ -35,6 +35,7 @@ _METAVARS = {
     "SECONDS": "image_timeout",
     "STORE": "queries",
     "TEST": "where",
+    "WORDS": "prompt text unlike_text",
 }
 _METAVAR = {name: metavar for metavar, names in _METAVARS.items() for name in names.split()}
 _PYTHON_ONLY = ("client", "monitor")

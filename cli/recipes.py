@@ -1,6 +1,7 @@
 """The command that lists recipes and descriptors."""
 
 import json
+from typing import Any
 
 import click
 
@@ -29,7 +30,7 @@ def recipes(recipe: str | None, as_json: bool) -> None:
     presets = [{"name": name, "description": load_recipe(name).description} for name in names]
     if as_json:
         descriptors = [
-            {"name": name, "description": found.summary, "parameters": found.complete({})}
+            {"name": name, "description": found.summary, "parameters": _defaults(found)}
             for name, found in all_descriptors().items()
         ]
         print_json({"recipes": presets, "descriptors": descriptors})
@@ -47,6 +48,10 @@ def recipes(recipe: str | None, as_json: bool) -> None:
             choices = [choice for choice in parameter.choices if choice not in chosen]
             remark = f"  # or {json.dumps(choices)[1:-1]}" if choices else ""
             say(f"    {name} = {json.dumps(default)}{remark}")
+
+
+def _defaults(descriptor: Any) -> dict[str, Any]:
+    return {name: parameter.default for name, parameter in descriptor.parameters.items()}
 
 
 COMMANDS = [recipes]

@@ -45,6 +45,7 @@ def query(
       cbir query photos.cbir cat.jpg -k 20 --sheet cats.html
       cbir query photos.cbir --id 2026/owl.jpg --folder 2025 --where 'width >= 2000'
       cbir query photos.cbir a.jpg b.jpg --combine --unlike c.jpg -0 | xargs -0 ls -l
+      cbir query photos.cbir --text 'a red bus' --unlike-text 'at night'
       cbir query catalog.cbir snapshot.jpg --recipe instances --sheet found.html
     """
     if print0 and (as_json or as_csv):

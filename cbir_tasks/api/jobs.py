@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..errors import CbirError, IncompleteError, a_share, at_least
+from ..errors import CbirError, IncompleteError, OptionError, a_share, at_least
 from ..files.locations import Place
 from ..runtime.progress import Monitor
 from ..runtime.watchdog import IMAGE_TIMEOUT
@@ -115,6 +115,8 @@ def evaluate(
     labels: TableLike = "folder",
     recipes: Several[RecipeLike] = (),
     *,
+    text: str | None = None,
+    prompt: str | None = None,
     measures: Several[str] = (),
     rerank: bool = False,
     keypoints: bool = False,
@@ -138,9 +140,12 @@ def evaluate(
 
     Args:
         store: A `Store`, or a store's folder or URL.
-        labels: What is relevant to a query: `folder`, `wang`, a table with `path` and `label`, or
-            TREC qrels.
+        labels: What is relevant to a query: `folder`, `wang`, `column:NAME` for a column of the
+            store, a table with `path` and `label`, or TREC qrels.
         recipes: A recipe to measure, by name or TOML file. By default, all of the store's.
+        text: Query by words, not by images. With `classes`, the name of each class of the labels
+            asks for its images. With `column:NAME`, each caption in that column asks for its own.
+        prompt: A sentence to put those words in, such as 'a photo of {}'.
         measures: A measure such as mAP, P@10 or nDCG@20, instead of the default ones.
         rerank: Re-order each ranking by diffusion over the neighbor graph.
         keypoints: Re-order the first 100 of each ranking by the keypoints of `instances`.
@@ -166,6 +171,7 @@ def evaluate(
         2
     """
     from ..evaluation.job import EvaluateOptions, EvaluationJob
+    from ..evaluation.words import CLASSES, Wording
     from ..runtime.cluster import Cluster
 
     at_least(0, seed=seed, trec=trec)
@@ -173,8 +179,20 @@ def evaluate(
     a_share(recall=recall)
     if trec and out is None:
         raise CbirError("TREC files go beside the report. Name a folder with --out.")
+    if prompt is not None and text is None:
+        raise OptionError("prompt", "needs words to go with: add --text classes")
+    if text is not None and (keypoints or queries is not None):
+        raise OptionError("text", "goes with neither --keypoints nor --queries")
+    labels = "folder" if labels is None else labels
+    if text not in (None, CLASSES):
+        if not (isinstance(labels, str) and labels in ("folder", text)):
+            raise OptionError(
+                "labels", "cannot go with captions, each of which asks for its images"
+            )
+        labels = text
     options = EvaluateOptions(
-        labels="folder" if labels is None else labels,
+        wording=None if text is None else Wording(text, "{}" if prompt is None else prompt),
+        labels=labels,
         recipes=several(recipes),
         measures=several(measures),
         rerank=rerank,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ..errors import CbirError, a_share, at_least
@@ -59,7 +60,7 @@ class Store:
         self._snapshot, self._manifest = snapshot, snapshot.manifest
         self._monitor = monitor or Monitor()
         self._views: dict[tuple[str, str], View] = {}
-        self._named_views: dict[str | None, View] = {}
+        self._named_views: dict[tuple[str | None, bool], View] = {}
         self._rerankers: dict[str, Reranker] = {}
 
     def __len__(self) -> int:
@@ -143,8 +144,8 @@ class Store:
         }
 
     def describe_recipes(self) -> list[dict[str, Any]]:
-        """Each recipe's `name` and `description`, whether its vectors were `imported`, and whether
-        it has `keypoints`.
+        """Each recipe's `name` and `description`, whether its vectors were `imported`, whether it
+        has `keypoints`, and whether it takes `text`.
 
         Example:
             >>> store.describe_recipes()[0]["imported"]
@@ -156,6 +157,7 @@ class Store:
                 "description": each.recipe.description,
                 "imported": each.imported,
                 "keypoints": each.recipe.has_keypoints,
+                "text": each.name in self._worded,
             }
             for each in self._manifest.recipes
         ]
@@ -283,6 +285,7 @@ class Store:
         k: int = 10,
         *,
         id: Several[str] = (),
+        text: Several[str] = (),
         vector: Any = None,
         recipe: RecipeLike | None = None,
         rerank: bool = False,
@@ -291,6 +294,7 @@ class Store:
         combine: bool = False,
         unlike: Several[Any] = None,
         unlike_id: Several[str] = (),
+        unlike_text: Several[str] = (),
         crop: Box | str | None = None,
         max_distance: float | None = None,
         folder: Several[str] = (),
@@ -308,8 +312,10 @@ class Store:
                 `rows x columns x 3`. A folder stands for the images in it and below it.
             k: The number of results for each query.
             id: Query by the image with this stored path, which is left out of its results.
+            text: Query by words, such as 'a red bus'. Words and examples make one query together.
             vector: Query by raw values: one vector, or a matrix of `queries x values`.
-            recipe: A recipe's name or TOML file. By default, the store's first.
+            recipe: A recipe's name or TOML file. By default, the store's first, or its first that
+                takes words.
             rerank: Re-order by diffusion over the neighbor graph, which adds the column `score`.
             keypoints: Move those of the first 100 results whose keypoints match the query's to the
                 front. The store must have the recipe `instances`.
@@ -318,6 +324,7 @@ class Store:
             combine: Make one query of all the examples.
             unlike: A negative example. It implies `combine`.
             unlike_id: The stored path of a negative example.
+            unlike_text: Words for what is not wanted.
             crop: Use part of each query, or of a combined query's first example: left, top, right
                 and bottom as fractions, such as 0,0,0.5,1.
             max_distance: Return nothing farther than this.
@@ -353,15 +360,23 @@ class Store:
         at_least(1, k=k)
         at_least(0, max_distance=max_distance)
         a_share(recall=recall)
-        view, snapshot = self._view(recipe), self._snapshot
-        like = gather(snapshot, several(images), several(id), vector)
-        against = gather(snapshot, several(unlike), several(unlike_id))
+        snapshot, worded = self._snapshot, bool(several(text) or several(unlike_text))
+        view = self._view(recipe, worded)
+        like = gather(snapshot, several(images), several(id), several(text), vector)
+        against = gather(snapshot, several(unlike), several(unlike_id), several(unlike_text))
         if not like:
-            raise CbirError("Give a query: an image, a stored path (--id), or a vector.")
-        combine = combine or bool(against)
+            raise CbirError(
+                "Give a query: an image, a stored path (--id), words (--text), or a vector."
+            )
+        pictures = [example for example in like if not example.is_words]
+        combine = combine or bool(against) or (worded and bool(pictures))
+        if worded and keypoints:
+            raise CbirError("Words have no keypoints. Leave out --keypoints, or the words.")
+        if crop and not pictures:
+            raise CbirError("A crop needs a picture among the examples.")
         if combine and explain:
             raise CbirError("Only the distance from a single example can be explained.")
-        for example in like[:1] if combine else like:
+        for example in pictures[:1] if combine else pictures:
             example.crop = as_box(crop)
         filters = [several(each) for each in (folder, glob, where)]
         allowed = select(snapshot, *filters) if any(filters) else None
@@ -480,16 +495,24 @@ class Store:
 
         return make_sheet(results, self._snapshot)
 
-    def _view(self, recipe: RecipeLike | None) -> View:
-        if isinstance(recipe, str | None) and recipe in self._named_views:
-            return self._named_views[recipe]
+    @cached_property
+    def _worded(self) -> set[str]:
+        from ..views.words import known_to_take_words
+
+        return {r.name for r in self._manifest.recipes if known_to_take_words(self._snapshot, r)}
+
+    def _view(self, recipe: RecipeLike | None, worded: bool = False) -> View:
+        if isinstance(recipe, str | None) and (recipe, worded) in self._named_views:
+            return self._named_views[recipe, worded]
         from ..views.choosing import choose_recipe
         from ..views.view import View
+        from ..views.words import word_recipe
 
-        view = View(self._snapshot, choose_recipe(self._snapshot, recipe))
+        choose = word_recipe if worded else choose_recipe
+        view = View(self._snapshot, choose(self._snapshot, recipe))
         view = self._views.setdefault((view.key, view.recipe.name), view)
         if recipe is None or recipe in self.recipes:  # A file may be edited between two queries.
-            self._named_views[None if recipe is None else str(recipe)] = view
+            self._named_views[None if recipe is None else str(recipe), worded] = view
         return view
 
     def _keypoint_view(self) -> View:

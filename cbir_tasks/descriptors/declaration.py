@@ -1,10 +1,10 @@
 """What the rest of the product knows of a descriptor."""
 
 import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from ..errors import CbirError, unknown
 from ..files.locations import redact
@@ -43,6 +43,8 @@ class Parameter:
     high: float = float("inf")
     matters: bool = True
     """False if it only tells where to find something, and so is no part of a fingerprint."""
+    optional: bool = False
+    """If True, recipes and fingerprints leave it out while it has its default."""
 
     def check(self, name: str, value: Any) -> Any:
         if not isinstance(self.default, tuple):
@@ -63,6 +65,18 @@ class Parameter:
         return value
 
 
+class Model(Hashable, Protocol):
+    """The files that a descriptor runs. Two models are equal only if their files are."""
+
+    @property
+    def key(self) -> str:
+        """Names what the files were made from. A store keeps them under it."""
+
+    def names(self) -> Collection[str]: ...
+
+    def read(self, name: str) -> memoryview: ...
+
+
 @dataclass(frozen=True)
 class Descriptor:
     """A function `(tile, **parameters) -> values`, or `-> regions x values`, and its settings."""
@@ -80,11 +94,14 @@ class Descriptor:
     """If set, the function takes a list of up to this many tiles and returns a row for each."""
     pin: Callable[[Parameters], Parameters] | None = None
     """Returns parameters that fix what lies outside the code, such as a digest of weights."""
-    milliseconds: float = 0.3
-    """The rough cost for one image, which sizes partitions."""
+    milliseconds: float | Callable[[Model], float] = 0.3
+    """The rough cost for one image, which sizes partitions. It may depend on the model."""
     workers: Callable[[], int | None] | None = None
     """Returns the most worker processes that this machine should start for it."""
     dtype: Literal["float32", "uint8"] = "float32"
+    model: Callable[[Parameters], Model] | None = None
+    """Returns files that are made when first read. The function then takes them as `model`, in
+    place of its parameters."""
 
     @cached_property
     def function(self) -> Callable[..., Any]:
@@ -105,7 +122,9 @@ class Descriptor:
         """The given parameters, checked, with defaults for the rest."""
         for name in given.keys() - self.parameters.keys():
             raise unknown(f"parameter of {self.name}", name, self.parameters)
-        return {
-            name: parameter.check(name, given.get(name, parameter.default))
-            for name, parameter in self.parameters.items()
-        }
+        checked = {}
+        for name, parameter in self.parameters.items():
+            value = parameter.check(name, given.get(name, parameter.default))
+            if not parameter.optional or value != parameter.default:
+                checked[name] = value
+        return checked

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..kernels.arrays import Array
+from ..search.describing import word_values
 from ..search.examples import Example
 from ..search.reranking import Reranker
 from ..views.view import View
@@ -62,7 +63,10 @@ def score(scoring: Scoring, block: slice) -> tuple[BlockScores, Array]:
         scores = score_block(scoring.measures, relevance, block.start, block.stop, *found, complete)
         return scores, first
     index = scoring.gallery.index
-    if scoring.queries:
+    if relevance.words:
+        texts = relevance.words.paths.take(rows).to_pylist()
+        queries = scoring.gallery.scaling.rows(word_values(scoring.gallery, texts))
+    elif scoring.queries:
         queries = scoring.gallery.scaling.rows(scoring.queries.raw.read(rows))
     else:
         queries = index.take(rows)

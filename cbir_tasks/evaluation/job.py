@@ -18,16 +18,19 @@ from ..recipes.loading import RecipeLike
 from ..runtime.cluster import Cluster
 from ..runtime.version import code_version
 from ..search.reranking import Reranker, open_diffusion
+from ..store.manifest import StoredRecipe
 from ..store.snapshot import Snapshot
 from ..views.choosing import choose_recipe, keypoint_recipe
 from ..views.raw import RawValues
 from ..views.view import View
+from ..views.words import known_to_take_words, word_recipe
 from .blocks import Scoring, score, split_queries
 from .checkpoints import checkpoints
 from .judgments import Images
 from .measures import BlockScores, parse_measures
 from .relevance import Relevance, build_relevance
 from .results import NEAREST_DEPTH, Evaluation, RecipeResult
+from .words import Wording
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +47,7 @@ class EvaluateOptions:
     seed: int = 0
     query_labels: TableLike | None = None
     trec: int = 0
+    wording: Wording | None = None
 
 
 class _Case(NamedTuple):
@@ -66,7 +70,7 @@ class EvaluationJob:
     ) -> None:
         self.gallery, self.queries, self.options, self.cluster = gallery, queries, options, cluster
         self.measures = parse_measures(options.measures)
-        chosen = [choose_recipe(gallery, r) for r in options.recipes] or gallery.manifest.recipes
+        chosen = _recipes(gallery, options)
         self.recipes = [r for n, r in enumerate(chosen) if r not in chosen[:n]]
         if len({recipe.name for recipe in self.recipes}) < len(self.recipes):
             raise CbirError("Two different recipes have the same name. Rename one.")
@@ -99,8 +103,10 @@ class EvaluationJob:
             sample=options.sample,
             seed=options.seed,
             query_labels=options.query_labels,
+            wording=options.wording,
         )
         self.relevance: Relevance = stage("judge relevance", judge)
+        asked = self.relevance.words or asked
         self.keep = max(NEAREST_DEPTH, min(options.trec, self.relevance.counts["gallery"]))
         self.blocks = list(split_queries(self.relevance, self.keep))
         steps = ["diffusion"] * options.rerank + ["keypoints"] * options.keypoints
@@ -126,7 +132,8 @@ class EvaluationJob:
             for view in (*self._views, *self._query_views, self._checker, self._points)
             if view
         ]
-        settings = code_version(), views, self.measures, steps, options.recall, self.keep
+        words = self.relevance.words and self.relevance.words.paths.to_pylist()
+        settings = code_version(), views, self.measures, steps, options.recall, self.keep, words
         with checkpoints(self.relevance, settings) as self._saved:
             results = [
                 stage(f"rank {case.name}", partial(self._rank, number))
@@ -190,6 +197,13 @@ class EvaluationJob:
         )
 
 
+def _recipes(gallery: Snapshot, options: EvaluateOptions) -> list[StoredRecipe]:
+    if not options.wording:
+        return [choose_recipe(gallery, r) for r in options.recipes] or gallery.manifest.recipes
+    known = [r.name for r in gallery.manifest.recipes if known_to_take_words(gallery, r)]
+    return [word_recipe(gallery, r) for r in options.recipes or known] or [word_recipe(gallery)]
+
+
 def _counterpart(queries: Snapshot, gallery: View) -> View:
     recipe = gallery.recipe
     theirs = choose_recipe(queries, recipe.name) if recipe.imported else recipe
@@ -205,4 +219,5 @@ def _images(views: Sequence[View]) -> Images:
     snapshot = views[0].snapshot
     usable = np.logical_and.reduce([view.raw.covered() for view in views])
     contents = snapshot.columns("content")[0]
-    return Images(snapshot.paths.cast("string"), contents, usable, snapshot.manifest.source)
+    paths, source = snapshot.paths.cast("string"), snapshot.manifest.source
+    return Images(paths, contents, usable, source, snapshot.table)

@@ -1,5 +1,6 @@
 """What goes into reading labels or qrels, and what comes out."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -17,6 +18,7 @@ class Images:
     contents: pa.Array  # 16-byte content hashes, null where unknown
     usable: Array  # False where some compared recipe lacks the image
     source: str | None = None
+    table: Callable[[Sequence[str]], pa.Table] | None = None  # reads columns of the store
 
 
 @dataclass

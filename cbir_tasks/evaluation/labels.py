@@ -1,4 +1,4 @@
-"""Class labels from folders, from Wang's numbering, or from a table."""
+"""Class labels from folders, from Wang's numbering, from a column of the store, or from a table."""
 
 from dataclasses import dataclass
 from decimal import Decimal
@@ -15,6 +15,7 @@ from ..kernels.arrays import Array
 from .groups import Groups
 from .judgments import Images, Judgments, Remarks
 
+COLUMN = "column:"
 COREL_CLASSES = (
     *("africa", "beach", "buildings", "buses", "dinosaurs"),
     *("elephants", "flowers", "horses", "mountains", "food"),
@@ -57,6 +58,20 @@ def wang_labels(images: Images) -> Labels:
     hundreds, codes = np.unique(file_numbers(images) // 100, return_inverse=True)
     names = [COREL_CLASSES[h] if 0 <= h < len(COREL_CLASSES) else str(h) for h in hundreds]
     return _one_each(take(strings(names), np.where(hundreds[codes] < 0, -1, codes)))
+
+
+def column_labels(column: pa.ChunkedArray, name: str) -> Labels:
+    """The values of a column of the store. A list gives its image several."""
+    values, rows = whole(column), np.arange(len(column))
+    if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
+        values, rows = pc.list_flatten(values), integers(pc.list_parent_indices(values))
+    try:
+        texts = pc.utf8_trim_whitespace(values.cast(pa.string()))
+    except pa.ArrowException:
+        raise CbirError(
+            f"The column {name} holds {values.type}, which cannot be a label."
+        ) from None
+    return Labels(rows, only(~spelled(texts, ""), texts), np.full(len(rows), _BLANK))
 
 
 def table_labels(table: pa.Table, name: str, images: Images) -> Labels:

@@ -18,6 +18,7 @@ from . import labels as labelling
 from .groups import Groups, distinct
 from .judgments import Images, Judgments, Remarks
 from .qrels import is_qrels, judge_qrels
+from .words import Wording
 
 _SCHEMES = {
     "folder": (labelling.folder_labels, "share the query's folder"),
@@ -46,6 +47,7 @@ class Relevance:
     protocol: str
     notes: list[str]
     counts: dict[str, int]
+    words: Images | None = None  # the queries, if they are words
 
     def __repr__(self) -> str:
         return f"<Relevance: {self.protocol}>"
@@ -101,11 +103,13 @@ def build_relevance(
     sample: int | None = None,
     seed: int = 0,
     query_labels: TableLike | None = None,
+    wording: Wording | None = None,
 ) -> Relevance:
-    """The ground truth from "folder", "wang", a table of paths and labels, or TREC qrels.
+    """The ground truth from "folder", "wang", "column:NAME", a table of labels, or TREC qrels.
 
     `queries` are another store's images, labelled by `query_labels` or else like the gallery.
-    `sample` keeps that many of the queries, drawn with `seed`.
+    `sample` keeps that many of the queries, drawn with `seed`. With `wording`, the queries are
+    words.
     """
     if sample is not None and (sample < 1 or seed < 0):
         raise CbirError("A sample needs at least 1 query, and a seed that is not negative.")
@@ -113,9 +117,12 @@ def build_relevance(
         raise CbirError("Query labels need a store of queries. Name one, or use a split column.")
     gallery = replace(gallery, paths=whole(gallery.paths))
     queries = queries and replace(queries, paths=whole(queries.paths))
-    asked = queries or gallery
     remarks = Remarks(dict.fromkeys(("unmatched", "unlabelled", "ignored"), 0))
     judged = _judge(labels, query_labels, gallery, queries, remarks)
+    if wording:
+        by_folder = isinstance(labels, str) and labels.lower() == "folder"
+        queries, judged = wording.queries(judged, by_folder)
+    asked = queries or gallery
     for side in filter(None, (gallery, queries)):
         what = "Images left out because not every recipe has them"
         remarks.add("unusable", what, side.paths, np.flatnonzero(~side.usable))
@@ -149,6 +156,10 @@ def build_relevance(
     if judged.gains is None and (sizes + selves[chosen] == ranked).all():
         remarks.notes.append("Every image is relevant to every query, so the scores say nothing.")
     kind = "Leave-one-out" if (own[chosen] >= 0).all() else "Split into queries and gallery"
+    if queries:
+        kind = (
+            f"Queries by words, as {wording.prompt!r}" if wording else "Queries from another store"
+        )
     return Relevance(
         queries=rows[chosen],
         sets=sets,
@@ -160,10 +171,11 @@ def build_relevance(
         gains=judged.gains,
         classes=judged.classes,
         gallery_classes=judged.gallery_classes,
-        protocol=f"{'Queries from another store' if queries else kind}: {len(chosen):,} queries"
+        protocol=f"{kind}: {len(chosen):,} queries"
         f"{drawn} against {ranked:,} images. Relevant images {judged.origin}.",
         notes=remarks.notes,
         counts=remarks.counts,
+        words=asked if wording else None,
     )
 
 
@@ -182,6 +194,10 @@ def _judge(
         if isinstance(given, str) and given.lower() in _SCHEMES:
             scheme, origin = _SCHEMES[given.lower()]
             read.append(scheme(images))
+        elif isinstance(given, str) and given.startswith(labelling.COLUMN) and images.table:
+            name = given.removeprefix(labelling.COLUMN)
+            read.append(labelling.column_labels(images.table([name])[0], name))
+            origin = f"share the query's value in the column {name}"
         else:
             name = table_name(given)
             if not isinstance(given, str | os.PathLike):
@@ -218,7 +234,9 @@ def _read_labels(source: Place) -> bytes:
     try:
         return read_bytes(source)
     except CbirError as error:
-        raise CbirError(f"{error}\nLabels are 'folder', 'wang', a table or qrels.") from error
+        raise CbirError(
+            f"{error}\nLabels are 'folder', 'wang', 'column:NAME', a table or qrels."
+        ) from error
 
 
 def _is_own_member(judged: Judgments, rows: Array, own: Array) -> Array:

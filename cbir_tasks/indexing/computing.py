@@ -48,7 +48,7 @@ def compute(
     if not len(pending):
         return
     sizes = np.maximum(integers(files["size"])[pending], 0)
-    describing = sum(feature.descriptor.milliseconds for feature in task.features)
+    describing = sum(feature.milliseconds for feature in task.features)
     seconds = (describing + 0.3 + sizes / 80_000) / 1000 + task.source.latency
     mark(task.store)
     # A run that died in its own process left its beacon. Workers can outlive the same cause.

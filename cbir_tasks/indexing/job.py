@@ -21,6 +21,7 @@ from ..sources.source import Listing, Source
 from ..store.catalog import CATALOG, HISTORY, USER, Catalog
 from ..store.commits import check_ours, commit, latest_manifest, mark, until_committed
 from ..store.manifest import Finish, Manifest, StoredFeature
+from ..store.models import keep_model, models_of, with_model
 from ..store.reading import Reader
 from ..store.receipts import Receipt, read_receipts, work_files
 from ..store.revising import Revision
@@ -74,6 +75,8 @@ class _Job:
         pa.default_memory_pool().release_unused()
         if options.dry_run:
             return preview(self.base, self.features, plan, pending)
+        # A run with nothing to do needs no model, unless it was asked for a recipe.
+        self._keep_models(convert=bool(len(pending) or self.adopted or options.recipes))
         computed = Computed()
         if len(pending):
             stage("compute", lambda: self._compute(plan, pending, computed))
@@ -142,8 +145,20 @@ class _Job:
         annotations = [catalog.schema.field(USER + name) for name in self.base.annotations]
         return pa.schema([*CATALOG, *HISTORY, *((key, pa.int64()) for key in keys), *annotations])
 
+    def _keep_models(self, convert: bool) -> None:
+        """Have the next manifest name the recipes' models, and no others."""
+        models = {}
+        for model in models_of(self.wanted):
+            if model.key in self.base.models:
+                models[model.key] = self.base.models[model.key]
+            elif convert:
+                keep = partial(keep_model, model, self.files)
+                models[model.key] = self.monitor.stage("keep model", keep)
+        self.wanted = self.wanted.model_copy(update={"models": models})
+
     def _compute(self, plan: Plan, pending: Array, computed: Computed) -> None:
-        features, options = list(self.features.values()), self.options
+        options, models = self.options, self.wanted.models
+        features = [with_model(each, self.files, models) for each in self.features.values()]
         task = Task(
             self.source,
             self.files,

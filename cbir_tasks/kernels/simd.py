@@ -88,18 +88,18 @@ class _Vectors:
                 builder.store(builder.select(which, root, builder.load(total)), total)
 
     def integer_dots(
-        self, rows: Any, count: int, stride: int, panel: Any, kind: Any, pairs: Any, chains: int = 1
+        self, rows: Any, count: int, stride: int, panel: Any, pairs: Any, chains: int
     ) -> list[Any]:
         """The int32 dot products of `count` rows with each lane of a panel.
 
-        `rows` is pairs x stride x 2 in int16, and `panel` pairs x lanes x 2 in `kind`. Each is
+        `rows` is pairs x stride x 2 in int16, and `panel` pairs x lanes x 2 in int8. Each is
         summed in several `chains`, so that a multiply-add need not wait for the one before.
         """
         builder, width = self.builder, 2 * self.lanes
         sums, wide = [self.zeros(_I32, count) for _ in range(chains)], ir.VectorType(_I32, width)
 
         def add_pair(pair: Any, totals: list[Any]) -> None:
-            theirs = self.load(panel, kind, builder.mul(pair, _I64(width)), width)
+            theirs = self.load(panel, _I8, builder.mul(pair, _I64(width)), width)
             for row, total in enumerate(totals):
                 place = builder.add(builder.mul(pair, _I64(stride)), _I64(row))
                 ours = builder.bitcast(
@@ -175,7 +175,7 @@ def _code_block(count: int) -> Any:
             # Narrower registers hold no more than four sums.
             most_sums = 8 if "+avx512f" in context.codegen().magic_tuple()[2] else 4
             chains = min(4, most_sums // count)
-            sums = v.integer_dots(queries, count, CODE_ROWS, panel, _I8, pairs, chains)
+            sums = v.integer_dots(queries, count, CODE_ROWS, panel, pairs, chains)
             lengths, steps, errors = (v.load(row_terms, _F32, n * LANES) for n in range(3))
             bits = _I64(0)
             for q, total in enumerate(sums):
@@ -191,28 +191,6 @@ def _code_block(count: int) -> Any:
         return types.int64(*[types.int64] * 5), emit
 
     return intrinsic(block)
-
-
-def _layer_block(
-    _: Any, rows: Any, steps: Any, panel: Any, terms: Any, pairs: Any, out: Any, stride: Any
-) -> Any:
-    """FLOAT_ROWS rows of a linear layer's output for one panel of its weights, from int16.
-
-    `rows` is pairs x FLOAT_ROWS x 2, with a step for each row. `panel` is pairs x LANES x 2, and
-    `terms` its LANES steps, then its biases. Rows of `out` lie `stride` values apart.
-    """
-
-    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
-        rows, steps, panel, terms, pairs, out, stride = arguments
-        v = _Vectors(builder, LANES)
-        sums = v.integer_dots(rows, FLOAT_ROWS, FLOAT_ROWS, panel, _I16, pairs)
-        scales, biases = v.load(terms, _F32, 0), v.load(terms, _F32, LANES)
-        for row, total in enumerate(sums):
-            dots = builder.fmul(builder.sitofp(total, scales.type), scales)
-            result = v.call("fmuladd", dots, v.broadcast(steps, _F32, row), biases)
-            v.store(result, out, builder.mul(stride, _I64(row)))
-
-    return types.void(*[types.int64] * 7), emit
 
 
 def _trailing_zeros(_: Any, bits: Any) -> Any:
@@ -249,5 +227,4 @@ code_block: Intrinsic = _code_block(CODE_ROWS)
 code_row: Intrinsic = _code_block(1)
 floats_at: Intrinsic = intrinsic(_floats_at)
 trailing_zeros: Intrinsic = intrinsic(_trailing_zeros)
-layer_block: Intrinsic = intrinsic(_layer_block)
 fetch_early: Intrinsic = intrinsic(_fetch_early)

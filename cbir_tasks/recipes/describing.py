@@ -42,7 +42,8 @@ def describe_each(
 
 def describe_many(images: Sequence[Tile], feature: Feature) -> Array:
     """One feature of several images: `images x tiles x values`."""
-    descriptor, parameters = feature.descriptor, feature.parameters
+    descriptor, model = feature.descriptor, feature.model
+    parameters = {"model": model} if model else feature.parameters
     tiling = feature.size, feature.max_pixels, feature.grid
     tiles = [tile for image in images for tile in image.shared(cut, *tiling)]
     try:

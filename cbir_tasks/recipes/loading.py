@@ -14,7 +14,15 @@ from ..errors import CbirError, unknown
 from .model import Feature, Group, Projection, Recipe, Use
 
 DEFAULT_RECIPE = "standard"
-MAIN_RECIPES = (DEFAULT_RECIPE, "neural", "instances", "tiles", "texture-shape")
+MAIN_RECIPES = (
+    DEFAULT_RECIPE,
+    "neural",
+    "neural-fast",
+    "text",
+    "instances",
+    "tiles",
+    "texture-shape",
+)
 """The other presets are variants of these, or serve the product itself."""
 COPIES_RECIPE = "copies"
 RecipeLike = str | os.PathLike[str] | Recipe

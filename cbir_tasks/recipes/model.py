@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import xxhash
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from ..descriptors.declaration import Descriptor
+from ..descriptors.declaration import Descriptor, Model
 from ..images.limits import DECODER_VERSION
 
 DistanceName = Literal[
@@ -127,6 +127,21 @@ class Feature:
     size: tuple[int, int] | None
     max_pixels: int | None
     grid: tuple[int, int]
+    kept: Model | None = None
+    """The files of its model that a store has, which then take the place of this machine's."""
+
+    @property
+    def model(self) -> Model | None:
+        make = self.descriptor.model
+        return self.kept or (make(self.parameters) if make else None)
+
+    @property
+    def milliseconds(self) -> float:
+        cost, model = self.descriptor.milliseconds, self.model
+        if not callable(cost):
+            return cost
+        assert model
+        return cost(model) * self.grid[0] * self.grid[1]
 
     @cached_property
     def fingerprint(self) -> str:

@@ -1,5 +1,6 @@
-"""Compute the raw values of the examples that are pictures."""
+"""Compute the raw values of the examples that are pictures or words."""
 
+from collections.abc import Sequence
 from itertools import chain
 from operator import attrgetter
 from typing import Any
@@ -8,11 +9,13 @@ import numpy as np
 
 from ..descriptors.declaration import DescriptorError
 from ..errors import BadImageError, CbirError
+from ..kernels.arrays import Array
 from ..neighbors.distance import side_by_side
 from ..recipes.loading import features_of
 from ..recipes.model import Feature
 from ..runtime.progress import Monitor
-from ..runtime.threads import threads
+from ..runtime.threads import cores, threads
+from ..store.models import with_model
 from ..views.view import View
 from .examples import Example
 
@@ -28,6 +31,9 @@ def with_values(
     for example in examples:
         if example.raw is not None and len(example.raw) != width:
             raise CbirError(f"Vectors of {name} have {width} values, not {len(example.raw)}.")
+    if words := [example for example in examples if example.is_words]:
+        for example, raw in zip(words, word_values(view, [e.name for e in words]), strict=True):
+            example.raw = raw
     pictures = [e for e in examples if e.raw is None and (e.row < 0 or e.crop)]
     if pictures and (faults := _describe(view, pictures, keypoints)):
         if len(faults) == len(examples):
@@ -35,6 +41,15 @@ def with_values(
         monitor.note(f"Passed over {len(faults):,} of the folder's files. {faults[0]}")
     described = attrgetter("points" if view is keypoints else "raw")
     return [e for e in examples if described(e) is not None or not e.optional]
+
+
+def word_values(view: View, texts: Sequence[str]) -> Array:
+    """The raw values of words, in the view of a `word_recipe`. Each tile is compared with them."""
+    from ..descriptors.neural.wording import embed_words
+
+    ((feature,),), ((tiles, _),) = _features(view), view.raw.shapes
+    assert feature.model
+    return np.tile(embed_words(texts, feature.model), tiles)
 
 
 def _describe(view: View, examples: list[Example], keypoints: View | None) -> list[str]:
@@ -82,8 +97,9 @@ def _describe(view: View, examples: list[Example], keypoints: View | None) -> li
         return faults
 
     step = max([1, *(feature.descriptor.batch for group in groups for feature in group)])
+    step = min(step, -(-len(examples) // cores()))
     batches = [examples[start : start + step] for start in range(0, len(examples), step)]
-    alone = len(batches) < 4 or step > 1
+    alone = len(examples) < 4
     return list(chain.from_iterable(map(fill, batches) if alone else threads().map(fill, batches)))
 
 
@@ -94,4 +110,5 @@ def _features(view: View) -> list[list[Feature]]:
             f"The descriptors of {view.recipe.name} have changed since this snapshot. "
             "Run `cbir index` again, or query by --id."
         )
-    return groups
+    files, models = view.snapshot.files, view.snapshot.manifest.models
+    return [[with_model(feature, files, models) for feature in group] for group in groups]

@@ -1,4 +1,5 @@
-"""What a user may give as a query: files, folders, URLs, bytes, arrays, stored paths, vectors."""
+"""What a user may give as a query: files, folders, URLs, bytes, arrays, stored paths, vectors,
+and words."""
 
 import os
 from collections.abc import Sequence
@@ -19,6 +20,8 @@ from ..sources.source import Source
 from ..store.snapshot import Snapshot
 from .paths import row_of
 
+LONGEST_TEXT = 10_000
+
 
 @dataclass(eq=False)
 class Example:
@@ -31,6 +34,8 @@ class Example:
     crop: Box | None = None
     points: Array | None = None
     """Its keypoints as bytes, if they are needed and the store's are not used."""
+    is_words: bool = False
+    """Whether its name is itself the query."""
 
     @property
     def optional(self) -> bool:
@@ -69,9 +74,13 @@ class _Listed(NamedTuple):
 
 
 def gather(
-    snapshot: Snapshot, images: Sequence[Any], paths: Sequence[Any], vectors: Any = None
+    snapshot: Snapshot,
+    images: Sequence[Any],
+    paths: Sequence[Any],
+    texts: Sequence[str],
+    vectors: Any = None,
 ) -> list[Example]:
-    """Examples from images or folders of them, from stored paths, and from vectors."""
+    """Examples from images or folders of them, from stored paths, from vectors and from words."""
     examples = []
     for number, image in enumerate(images):
         if _is_folder(image):
@@ -89,7 +98,15 @@ def gather(
         if rows.size and not np.abs(rows).max() <= LARGEST_VALUE:
             raise CbirError(f"A query vector holds NaN, or a value beyond {LARGEST_VALUE:g}.")
         examples += [Example(f"vector {n}", raw=row.ravel()) for n, row in enumerate(rows)]
-    return examples
+    return examples + [Example(_words(text), is_words=True) for text in texts]
+
+
+def _words(text: Any) -> str:
+    if not isinstance(text, str) or not text.strip():
+        raise CbirError(f"A text to search by must have some words, not {text!r}.")
+    if len(text) > LONGEST_TEXT:
+        raise CbirError(f"A text to search by may have {LONGEST_TEXT:,} characters at most.")
+    return to_text(text)
 
 
 def _is_folder(image: Any) -> bool:

@@ -19,6 +19,7 @@ from .reranking import Ranked, Reranker
 
 _MOST_KEYS = 2**23
 _OWN_COLUMNS = ("query", "rank", "distance", "score", "explanation")
+_SAMPLE = 1024
 _PUSH = 0.5
 """How far negative examples push a query, as a share of their distance from it."""
 
@@ -54,14 +55,28 @@ class Search:
 
     def together(self, like: list[Example], unlike: list[Example]) -> pa.Table:
         """Results for the mean of `like`, moved away from that of `unlike` (Rocchio's rule)."""
-        center = self._rows(like).mean(axis=0, keepdims=True)
+        mixed = len({example.is_words for example in like + unlike}) > 1
+        mean = self._balanced_mean if mixed else lambda examples: self._rows(examples).mean(axis=0)
+        center = mean(like)[None]
         if unlike:
-            center += np.float32(_PUSH) * (center - self._rows(unlike).mean(axis=0))
+            center += np.float32(_PUSH) * (center - mean(unlike))
         allowed = np.array(self._gallery())
         allowed[[example.row for example in like + unlike if example.row >= 0]] = False
         name = " + ".join(e.name for e in like) + "".join(f" - {e.name}" for e in unlike)
         query = self.view.index.distance.settle(center)
         return self._run([name], query, np.array([-1]), allowed, [like])[0]
+
+    def _balanced_mean(self, examples: list[Example]) -> Array:
+        """A mean in which the words count as much as the pictures.
+
+        Cosines with words vary far less than those with a picture, which would drown them out. So
+        each kind is scaled by how much its cosines vary over the store.
+        """
+        index = self.view.index
+        sample = index.take(index.by_tie[index.covered[index.by_tie]][:_SAMPLE])
+        kinds = ([e for e in examples if e.is_words == words] for words in (False, True))
+        means = [self._rows(kind).mean(axis=0) for kind in kinds if kind]
+        return np.asarray(np.mean([m / ((sample @ m).std() or 1) for m in means], axis=0))
 
     def _gallery(self) -> Array:
         covered = self.view.index_for(self.recall).covered

@@ -23,12 +23,18 @@ _PHOTOGRAPHS = {
 _CROPS = 21
 
 
+def photographs() -> dict[str, Image.Image]:
+    found = {}
+    for name, file in _PHOTOGRAPHS.items():
+        with (files("skimage") / "data" / file).open("rb") as stream:
+            found[name] = Image.open(stream).convert("RGB")
+    return found
+
+
 def write_sample(folder: Path) -> None:
     """A class for each photograph: crops of it in varied light. Files already there are kept."""
     random = np.random.default_rng(0)
-    for name, file in _PHOTOGRAPHS.items():
-        with (files("skimage") / "data" / file).open("rb") as stream:
-            photo = Image.open(stream).convert("RGB")
+    for name, photo in photographs().items():
         (folder / name).mkdir(parents=True, exist_ok=True)
         for number in range(_CROPS):
             share, x, y, light = random.uniform([0.3, 0, 0, 0.7], [0.7, 1, 1, 1.3])

@@ -30,7 +30,7 @@ _GRACE_DAYS, _RECEIPT_DAYS = 1, 30
 _ID = "[0-9a-f]{32}"
 _OURS = re.compile(
     rf"segments/[0-9a-f]{{16}}/{_ID}\.zarr/(c\.0\.0\.0|zarr\.json)|catalogs/{_ID}\.parquet"
-    rf"|views/{_ID}\.(npz|rows|codes|graph)"
+    rf"|views/{_ID}\.(npz|rows|codes|graph)|models/{_ID}\.(json|onnx|pixels|weights)"
     rf"|work/{_ID}\.(parquet|here|away|probe)|.*/\.{_ID}\.draft(/manifest\.json)?"
 )
 
@@ -52,7 +52,7 @@ def _compact(
     latest, clock = existing_manifest(files), Clock(files)
     present = {
         name: entry
-        for folder in ("manifests", "segments", "catalogs", "views", "work")
+        for folder in ("manifests", "segments", "catalogs", "views", "models", "work")
         for name, entry in files.walk(folder).items()
     }
     ours = {name: entry.modified for name, entry in present.items() if _OURS.fullmatch(name)}

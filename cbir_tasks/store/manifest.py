@@ -174,6 +174,8 @@ class Manifest(Data):
     copies: list[str] = []
     """The fingerprints of what finding duplicates needs, which is kept beside any recipes."""
     features: dict[str, StoredFeature] = {}
+    models: dict[str, dict[str, Blob]] = {}
+    """The files of each converted model that the recipes run, by the model's key and their name."""
     prepared: list[str] = []
     """The options of a query, `rerank` and `recall`, for which writers build what is needed."""
     views: dict[str, StoredView] = {}
@@ -190,7 +192,12 @@ class Manifest(Data):
 
     def blobs(self) -> list[Blob]:
         """All of its files but the segments."""
-        return [*self.tables(), *(blob for view in self.views.values() for blob in view.blobs())]
+        views = (blob for view in self.views.values() for blob in view.blobs())
+        return [
+            *self.tables(),
+            *views,
+            *(b for files in self.models.values() for b in files.values()),
+        ]
 
     def fingerprints(self, *, imported: bool) -> list[str]:
         """Those of the imported vectors, or of the features that are computed from images."""

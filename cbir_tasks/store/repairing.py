@@ -1,4 +1,4 @@
-"""Commit a snapshot without its damaged segments and views, which can be computed again."""
+"""Commit a snapshot without its damaged segments, views and models, which can be made again."""
 
 from collections.abc import Set
 
@@ -48,7 +48,13 @@ def drop_segments(files: Files, damaged: Set[str], finish: Finish) -> Manifest:
         for key, view in manifest.views.items()
         if damaged.isdisjoint(blob.name for blob in view.blobs())
     }
-    if (features, views) == (manifest.features, manifest.views):
+    models = {
+        key: blobs
+        for key, blobs in manifest.models.items()
+        if damaged.isdisjoint(blob.name for blob in blobs.values())
+    }
+    if (features, views, models) == (manifest.features, manifest.views, manifest.models):
         return manifest
-    repaired = revision.finish(manifest.model_copy(update={"features": features, "views": views}))
+    update = {"features": features, "views": views, "models": models}
+    repaired = revision.finish(manifest.model_copy(update=update))
     return commit(files, finish(files, repaired), "repair")

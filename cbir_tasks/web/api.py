@@ -71,14 +71,14 @@ def application(follower: Follower) -> FastAPI:
 
     @app.get("/api/search")
     async def search(asked: Annotated[SearchRequest, Query()]) -> Results:
-        """The images nearest to one stored image, or to several combined."""
+        """The images nearest to a stored image or to words, or to several of these combined."""
         return await answer(asked, None)
 
     @app.post("/api/search", openapi_extra=_TAKES_IMAGE)
     async def search_by_upload(
         request: Request, asked: Annotated[SearchRequest, Query()]
     ) -> Results:
-        """The images nearest to the one in the body, combined with any stored examples."""
+        """The images nearest to the one in the body, combined with any other examples."""
         async with uploads.body(request) as upload:
             return await answer(asked, upload)
 

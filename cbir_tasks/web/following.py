@@ -61,6 +61,9 @@ class Follower:
 
 def _warm(store: Store, used: Iterable[Use]) -> None:
     store.table(["content", *store.columns])
+    if len(store) and any(each["text"] for each in store.describe_recipes()):
+        with suppress(CbirError):  # A request for words will tell what they lack.
+            store.query(text="a picture", k=1)
     prepared = store.info()["prepared"]
     for use in {Use(store.recipes[0], "rerank" in prepared, "recall" in prepared), *used}:
         if use.recipe in store.recipes:

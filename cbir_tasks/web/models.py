@@ -12,6 +12,7 @@ MAX_FILTERS = 8
 
 StoredPath = Annotated[str, StringConstraints(max_length=2048)]
 Pattern = Annotated[str, StringConstraints(max_length=200)]
+Words = Annotated[str, StringConstraints(max_length=1000)]
 
 
 class Filters(BaseModel):
@@ -33,8 +34,12 @@ class Browse(Filters):
 class SearchRequest(Filters):
     id: list[StoredPath] = Field([], max_length=MAX_EXAMPLES, description="Stored examples")
     unlike_id: list[StoredPath] = Field([], max_length=MAX_EXAMPLES, description="Negative ones")
+    text: list[Words] = Field([], max_length=MAX_FILTERS, description="Words to search by")
+    unlike_text: list[Words] = Field([], max_length=MAX_FILTERS, description="Unwanted ones")
     k: int = Field(10, ge=1, le=MAX_RESULTS)
-    recipe: Pattern | None = Field(None, description="One of the store's; by default its first")
+    recipe: Pattern | None = Field(
+        None, description="One of the store's; by default its first that fits"
+    )
     rerank: bool = False
     keypoints: bool = Field(False, description="Re-order the first results by their keypoints")
     recall: float | None = Field(
@@ -51,6 +56,7 @@ class RecipeInfo(BaseModel):
     description: str
     imported: bool
     keypoints: bool
+    text: bool
 
 
 class Info(BaseModel):

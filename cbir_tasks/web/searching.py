@@ -12,19 +12,18 @@ from .models import MAX_UPLOAD_PIXELS, Hit, Results, SearchRequest
 
 
 def search(store: Store, asked: SearchRequest, upload: bytes | None) -> Results:
-    recipe = asked.recipe or store.recipes[0]
-    if recipe not in store.recipes:
-        raise unknown("recipe", recipe, store.recipes)
-    if upload is None and not asked.id:
-        raise CbirError("Give an example: a stored path as `id`, or an image as a POST's body.")
+    recipe = _recipe(store, asked)
+    if upload is None and not (asked.id or asked.text):
+        raise CbirError(
+            "Give an example: a stored path as `id`, words as `text`, or an image as a POST's body."
+        )
     check_folders(asked.folder)
     for path in asked.id + asked.unlike_id:
         exact_row(store, path)
 
     crop = as_box(asked.crop)
     image: Any = None if upload is None else _decode(upload, crop).pixels
-    by_keypoints = {each["name"]: each["keypoints"] for each in store.describe_recipes()}
-    if upload is not None and (asked.keypoints or by_keypoints[recipe]):
+    if upload is not None and (asked.keypoints or recipe["keypoints"]):
         image = upload  # It is within the limits, and keypoints need a larger working image.
     elif upload is not None:
         crop = None
@@ -34,8 +33,10 @@ def search(store: Store, asked: SearchRequest, upload: bytes | None) -> Results:
         crop=crop,
         id=asked.id,
         unlike_id=asked.unlike_id,
-        combine=len(asked.id) + (image is not None) > 1,
-        recipe=recipe,
+        text=asked.text,
+        unlike_text=asked.unlike_text,
+        combine=len(asked.id) + len(asked.text) + (image is not None) > 1,
+        recipe=recipe["name"],
         rerank=asked.rerank,
         keypoints=asked.keypoints,
         recall=asked.recall,
@@ -47,7 +48,22 @@ def search(store: Store, asked: SearchRequest, upload: bytes | None) -> Results:
     lines = table.drop_columns(["query", "path"]).to_pylist()
     found = items(store, [exact_row(store, path) for path in table["path"].to_pylist()])
     hits = [Hit(**item, **line) for item, line in zip(found, lines, strict=True)]
-    return Results(snapshot=store.snapshot, recipe=recipe, results=hits)
+    return Results(snapshot=store.snapshot, recipe=recipe["name"], results=hits)
+
+
+def _recipe(store: Store, asked: SearchRequest) -> dict[str, Any]:
+    """The description of the recipe that was asked for, or of the first that fits the request."""
+    recipes = [
+        each for each in store.describe_recipes() if asked.recipe in (None, "", each["name"])
+    ]
+    if not recipes:
+        raise unknown("recipe", str(asked.recipe), store.recipes)
+    if not (asked.text or asked.unlike_text):
+        return recipes[0]
+    if worded := [each for each in recipes if each["text"]]:
+        return worded[0]
+    subject = f"{asked.recipe} takes no" if asked.recipe else "No recipe of the store takes"
+    raise CbirError(f"{subject} words. The recipe `text` does.")
 
 
 def preview(upload: bytes) -> bytes:

@@ -15,7 +15,9 @@ def fingerprints(recipe):
     ]
 
 
-@pytest.mark.parametrize("name", [name for name in preset_names() if name != "neural"])
+@pytest.mark.parametrize(
+    "name", [name for name in preset_names() if name not in ("neural", "neural-fast", "text")]
+)
 def test_every_preset_describes_any_shape_alike(name):
     features = [feature for group in features_of(cbir.load_recipe(name)) for feature in group]
     photo, shapes = skimage.data.coffee(), set()

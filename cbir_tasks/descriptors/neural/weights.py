@@ -1,101 +1,160 @@
-"""Find a model's files, and know them by their digest."""
+"""Find a model's original files, and know them by their digest."""
 
 import hashlib
-import re
-import shutil
-from importlib.util import find_spec
+import json
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from ...errors import CbirError
-from ...runtime.container import memory_limit
 from ..declaration import Parameters
+from .libraries import need
 
-_SETTINGS = ("config.json", "preprocessor_config.json")
-_WANTED = [*_SETTINGS, "model*.safetensors", "model.safetensors.index.json"]
-_WORKER_BYTES = 1.5e9
+_WEIGHTS = ["model*.safetensors", "model.safetensors.index.json"]
+_PROCESSORS = ["preprocessor_config.json", "processor_config.json"]
+_TOKENIZER = ["tokenizer*.json", "special_tokens_map.json", "vocab.*", "merges.txt", "*.model"]
 _UNMASKED = "-unmasked"
 
 
 def pin_weights(parameters: Parameters) -> Parameters:
-    """Where exactly the model is, and the digest that every worker must find there."""
+    """Where exactly the model is, and the digests of what lies there."""
     if parameters["weights"]:
         return {}
-    folder = model_folder(parameters["model"], parameters["revision"])
-    local = Path(parameters["model"]).expanduser().is_dir()
-    place = {"model": str(folder)} if local else {"revision": folder.name}
-    return place | {"weights": digest(folder)}
+    found = find_model(parameters)
+    local = Path(parameters["model"]).expanduser().exists()
+    pins = {"model": str(found)} if local else {"revision": found.name}
+    if tokenizer := _matching(found, _TOKENIZER):
+        pins["tokenizer"] = _digest_of(tokenizer)
+    return pins | {"weights": digest(found)}
 
 
-def model_folder(model: str, revision: str) -> Path:
-    """A local folder as it is, or a model of the hub, which is asked only if the cache lacks it."""
-    if not (find_spec("torch") and find_spec("transformers")):
+def find_model(parameters: Parameters) -> Path:
+    """An ONNX file or a folder. The hub is asked only for what its cache lacks."""
+    model = parameters["model"]
+    found = Path(model).expanduser().absolute()
+    if found.suffix.lower() == ".onnx" and not found.is_dir():
+        if not found.is_file():
+            raise CbirError(f"Cannot find the model {found}.")
+        return found
+    if found.is_file():
+        raise CbirError(f"{model} is a file. Give a model's folder, its hub name or an .onnx file.")
+    if not found.is_dir():
+        if model.startswith(("/", ".", "~")):
+            raise CbirError(f"Cannot find the model {found}.")
+        found = _download(model, parameters["revision"])
+    if lacking := _lacking(found):
         raise CbirError(
-            "Neural descriptors need torch and transformers. In a clone of cbir, install them "
-            'with: pip install ".[neural]"'
+            f"The model {model} has no {lacking}. Use a vision model that transformers or timm "
+            "saved as safetensors, or an .onnx file; pickled weights are never loaded."
         )
-    folder = Path(model).expanduser().absolute()
-    if not folder.is_dir():
-        folder = _download(model, revision)
-    if lacking := _lacking(folder):
-        raise CbirError(
-            f"The model {model} has no {lacking}. Use a vision model that transformers saved "
-            "as safetensors; pickled weights are never loaded."
-        )
-    return folder
+    return found
 
 
-def digest(folder: Path) -> str:
+def processor_file(found: Path) -> Path | None:
+    """The file that tells transformers how to prepare pictures for a model, if it has one."""
+    folders = [found]
+    if found.is_file():  # Exports on the hub lie in a folder `onnx` of their model.
+        folders = [found.parent, *([found.parents[1]] if found.parent.name == "onnx" else [])]
+    files = (folder / name for folder in folders for name in _PROCESSORS)
+    return next(filter(Path.is_file, files), None)
+
+
+def has_tokenizer(folder: Path) -> bool:
+    return bool(_matching(folder, _TOKENIZER))
+
+
+def digest(found: Path) -> str:
     """Of the weights, the architecture and the preprocessing."""
-    whole = hashlib.sha256()
-    for file in sorted({file for pattern in _WANTED for file in folder.glob(pattern)}):
-        with file.open("rb") as stream:
-            whole.update(hashlib.file_digest(stream, "sha256").digest())
+    processor = list(filter(None, [processor_file(found)]))
+    if found.is_file():
+        return _digest_of([found, *_external_weights(found), *processor])
+    whole = _digest_of(sorted([*_matching(found, ["config.json", *_WEIGHTS]), *processor]))
     # Release 0.1.0 let ViT-MAE mask at random. The mark keeps those vectors from today's.
-    masks = re.search(rb'"model_type"\s*:\s*"vit_mae"', (folder / "config.json").read_bytes())
-    return whole.hexdigest() + (_UNMASKED if masks else "")
+    return whole + (_UNMASKED if _config(found).get("model_type") == "vit_mae" else "")
 
 
-def check_weights(model: str, folder: Path, weights: str) -> None:
+def check_weights(model: str, found: Path, weights: str) -> None:
     """Refuse a model whose vectors would not fit those that were stored under this digest."""
-    if (found := digest(folder)) == weights + _UNMASKED:
+    if (actual := digest(found)) == weights + _UNMASKED:
         raise CbirError(
             f"The store's features of {model} are random, as release 0.1.0 let it mask patches. "
             "Run `cbir index` with --recipe and the recipe's file to compute them again."
         )
-    if found != weights:
+    if actual != weights:
         raise CbirError(
             f"The weights of {model} are not those that the store's features came from. "
             "Bring those back, or give --recipe again to compute all features with the new ones."
         )
 
 
-def suitable_workers() -> int | None:
-    """Each worker holds the model: a few keep a GPU fed, and on a CPU memory sets the limit."""
-    if shutil.which("nvidia-smi"):
-        return 4
-    return max(1, int(memory_limit() // _WORKER_BYTES))
+def _digest_of(files: Iterable[Path]) -> str:
+    whole = hashlib.sha256()
+    for file in files:
+        with file.open("rb") as stream:
+            whole.update(hashlib.file_digest(stream, "sha256").digest())
+    return whole.hexdigest()
+
+
+def _matching(folder: Path, patterns: list[str]) -> list[Path]:
+    return sorted({file for pattern in patterns for file in folder.glob(pattern)})
+
+
+def _config(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / "config.json").read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise CbirError(f"{folder / 'config.json'} is no JSON object: {error}.") from None
+
+
+def _external_weights(file: Path) -> list[Path]:
+    """The files beside an ONNX file that hold its weights, as those of large models do."""
+    need("Reading an .onnx file", "onnx_ir")
+    import onnx_ir as ir
+    from google.protobuf.message import DecodeError
+
+    try:
+        tensors = [value.const_value for value in ir.load(file).graph.initializers.values()]
+    except (DecodeError, RuntimeError):
+        raise CbirError(f"{file} is not an ONNX model, or is damaged.") from None
+    files = sorted({Path(t.path) for t in tensors if isinstance(t, ir.ExternalTensor)})
+    for each in files:
+        if not each.is_file():
+            raise CbirError(f"The model {file} keeps its weights in {each}, which is missing.")
+    return files
 
 
 def _lacking(folder: Path) -> str | None:
-    needed = (*_SETTINGS, "model*.safetensors")
-    return next((pattern for pattern in needed if not any(folder.glob(pattern))), None)
+    for pattern in ("config.json", _WEIGHTS[0]):
+        if not any(folder.glob(pattern)):
+            return pattern
+    from_timm = "pretrained_cfg" in _config(folder)
+    return None if from_timm or processor_file(folder) else " or ".join(_PROCESSORS)
 
 
 def _download(model: str, revision: str) -> Path:
+    need(f"Getting {model}", "huggingface_hub")
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 
+    at_hand = None
     try:
         known = try_to_load_from_cache(model, "config.json", revision=revision)
         if isinstance(known, str) and not _lacking(Path(known).parent):
-            return Path(known).parent
+            at_hand = Path(known).parent
+            if has_tokenizer(at_hand) or "text_config" not in _config(at_hand):
+                return at_hand
+            revision = at_hand.name  # The weights must stay the same.
+        wanted = ["config.json", *_WEIGHTS, *_PROCESSORS, *_TOKENIZER]
         # The client's own header would tell the hub which libraries are installed.
         headers = {"user-agent": "cbir"}
         return Path(
-            snapshot_download(model, revision=revision, allow_patterns=_WANTED, headers=headers)
+            snapshot_download(model, revision=revision, allow_patterns=wanted, headers=headers)
         )
     except Exception as error:  # The hub's client raises its own errors and those of httpx.
-        cause = (str(error).splitlines() or [type(error).__name__])[0]
+        if at_hand:  # Only the tokenizer is lacking, and pictures need none.
+            return at_hand
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
         raise CbirError(
             f"Cannot get the model {model}: {cause}\n"
-            "Check its name and the network, or give a local folder as `model`."
+            "Check its name and the network, and for a gated model HF_TOKEN. "
+            "Or give a local folder as `model`."
         ) from None

@@ -3,7 +3,7 @@
 import { request, thumbnailOf } from "./api.js";
 import { cropper } from "./crop.js";
 import { $, chip, count, element, mark } from "./parts.js";
-import { NO_QUERY, filtersOf, hasKeypoints, isSearch, readState, uploads } from "./state.js";
+import { NO_QUERY, filtersOf, fittingRecipes, hasKeypoints, isSearch, readState, recipeOf, uploads, wordsOf } from "./state.js";
 
 const FILTER_NAMES = { folder: "In ", glob: "Named ", where: "" };
 const without = (list, value) => list.filter((each) => each !== value);
@@ -17,6 +17,8 @@ export function controls(go) {
 
   $("uncrop").onclick = () => go({ crop: "" });
   $("close").onclick = () => go(NO_QUERY, { top: true });
+  onWords($("find"), (text) => go({ ...NO_QUERY, text }, { top: true }));
+  onWords($("refine"), (added) => go({ added }));
   $("recipe").onchange = (event) => go({ recipe: event.target.value });
   for (const id of ["rerank", "keypoints"]) {
     $(id).onchange = (event) => go({ [id]: event.target.checked ? "true" : "" });
@@ -40,9 +42,14 @@ export function controls(go) {
 
   function showQuery(state) {
     const upload = uploads.get(state.upload);
-    const good = state.upload ? state.id : state.id.slice(1);
-    $("example-name").textContent = state.upload ? (upload?.file.name ?? "") : state.id[0];
-    showExample(state.upload ? upload?.url : thumbnailOf(state.id[0], 768), upload);
+    const good = state.text || state.upload ? state.id : state.id.slice(1);
+    $("stage").hidden = $("crop").hidden = Boolean(state.text);
+    if (state.text) {
+      $("example-name").textContent = `“${state.text}”`;
+    } else {
+      $("example-name").textContent = state.upload ? (upload?.file.name ?? "") : state.id[0];
+      showExample(state.upload ? upload?.url : thumbnailOf(state.id[0], 768), upload);
+    }
     showCrop(state.crop);
     $("uncrop").hidden = !state.crop;
     for (const [id, field, paths] of [["good", "id", good], ["bad", "unlike_id", state.unlike_id]]) {
@@ -65,16 +72,28 @@ export function controls(go) {
     $("summary").textContent = `${count(info.images, "image")} · snapshot ${info.snapshot}`;
     $("columns").textContent =
       `Separate several with semicolons. A condition tests ${info.columns.join(", ")} with = != < <= > >= or ~ (contains).`;
-    $("recipe").replaceChildren(...info.recipes.map(({ name, description }) =>
+    $("recipe").replaceChildren(...fittingRecipes(state, info).map(({ name, description }) =>
       element("option", { value: name, title: description }, name)));
-    $("recipe").value = state.recipe || info.recipes[0].name;
+    $("recipe").value = recipeOf(state, info)?.name;
+    const worded = info.recipes.some((each) => each.text);
+    $("find").hidden = !worded;
+    $("refine").hidden = !worded || Boolean(state.text);
+    $("find").elements.words.value = state.text;
+    $("refine").elements.words.value = state.added;
     $("rerank").checked = state.rerank === "true";
     $("keypoints").checked = state.keypoints === "true";
     $("rerank").parentNode.hidden = hasKeypoints(state, info);
-    $("keypoints").parentNode.hidden = hasKeypoints(state, info) || !info.recipes.some((each) => each.keypoints);
+    $("keypoints").parentNode.hidden = hasKeypoints(state, info) || wordsOf(state) || !info.recipes.some((each) => each.keypoints);
     $("query").hidden = $("method").hidden = !isSearch(state);
     showFilters(state);
     if (isSearch(state)) showQuery(hasKeypoints(state, info) ? { ...state, unlike_id: [] } : state);
+  };
+}
+
+function onWords(form, use) {
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    use(form.elements.words.value.trim());
   };
 }
 

@@ -4,7 +4,7 @@ import { ask } from "./api.js";
 import { controls } from "./controls.js";
 import { acceptFiles } from "./intake.js";
 import { $, card, chip, count, element, onFollow, steer } from "./parts.js";
-import { NO_QUERY, addressOf, filtersOf, hasKeypoints, isSearch, keepUpload, readState, uploads } from "./state.js";
+import { NO_QUERY, addressOf, filtersOf, hasKeypoints, isSearch, keepUpload, readState, recipeOf, uploads, wordsOf } from "./state.js";
 
 const PAGE = 60;
 const POLL_MILLISECONDS = 5000;
@@ -67,14 +67,16 @@ async function browse(state, signal) {
 }
 
 async function search(state, signal) {
-  const { id, unlike_id, crop, recipe, rerank, keypoints } = state;
+  const { id, unlike_id, crop, rerank } = state;
+  const text = wordsOf(state);
+  const [recipe, keypoints] = text ? [recipeOf(state, info)?.name, ""] : [state.recipe, state.keypoints];
   const byKeypoints = hasKeypoints(state, info);
   const body = uploads.get(state.upload)?.file;
   if (state.upload && !body) {
     throw new Error("The page no longer has your image. Choose, drop or paste it again.");
   }
   const k = Math.min(parseInt(state.k) || PAGE, info.max_results);
-  const fields = { ...filtersOf(state), id, crop, recipe, k, ...(byKeypoints ? {} : { unlike_id, rerank, keypoints }) };
+  const fields = { ...filtersOf(state), id, text, crop, recipe, k, ...(byKeypoints ? {} : { unlike_id, rerank, keypoints }) };
   const { results } = await ask("search", fields, { body, signal });
   return {
     items: results,
@@ -97,7 +99,8 @@ function verdict(state, verified) {
 }
 
 function render(state, { items = [], status, hint, page = 1, pages = 0, folders = [], more = 0 }) {
-  document.title = state.id.length && !state.upload ? `${state.id[0]} · cbir` : "cbir";
+  const subject = state.text || (state.upload ? "" : state.id[0]);
+  document.title = subject ? `${subject} · cbir` : "cbir";
   $("status").textContent = status;
   $("hint").textContent = items.length ? hint : "";
   $("news").hidden = true;

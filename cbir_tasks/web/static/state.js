@@ -1,11 +1,12 @@
 // What is shown lives in the address, so that the back button, reloading and links all work.
 
 const LISTS = ["id", "unlike_id", "folder", "glob", "where"];
-const TEXTS = ["upload", "crop", "recipe", "rerank", "keypoints", "page", "k"];
+// A search starts from `text`, and then every `id` is a mark; or from a picture, which `added` words refine.
+const TEXTS = ["text", "added", "upload", "crop", "recipe", "rerank", "keypoints", "page", "k"];
 const KEPT_UPLOADS = 12;
 
 /** The changes that forget the query, and keep the filters and the recipe. */
-export const NO_QUERY = { id: [], unlike_id: [], upload: "", crop: "", page: "", k: "" };
+export const NO_QUERY = { id: [], unlike_id: [], text: "", added: "", upload: "", crop: "", page: "", k: "" };
 
 export function readState(search = location.search) {
   const given = new URLSearchParams(search);
@@ -23,9 +24,16 @@ export function encode(fields) {
 
 export const addressOf = (changes) => `./${encode({ ...readState(), ...changes })}`;
 export const filtersOf = ({ folder, glob, where }) => ({ folder, glob, where });
-export const hasKeypoints = (state, { recipes }) =>
-  (recipes.find(({ name }) => name === state.recipe) ?? recipes[0]).keypoints;
-export const isSearch = (state) => Boolean(state.upload || state.id.length);
+export const wordsOf = (state) => state.text || state.added;
+export const isSearch = (state) => Boolean(state.text || state.upload || state.id.length);
+export const hasKeypoints = (state, info) => recipeOf(state, info)?.keypoints;
+export const fittingRecipes = (state, { recipes }) => recipes.filter((each) => each.text || !wordsOf(state));
+
+/** The recipe that was chosen if it fits the query, and else the first that does. */
+export function recipeOf(state, info) {
+  const fitting = fittingRecipes(state, info);
+  return fitting.find(({ name }) => name === state.recipe) ?? fitting[0];
+}
 
 /** Files do not fit in an address, which holds their key in this map. */
 export const uploads = new Map();
