@@ -27,6 +27,7 @@ BLOCK = re.compile(r"^(<!-- not run -->\n)?```(\w+)(?: file=(\S+))?\n(.*?)^```",
         "docs/searching",
         "docs/evaluating",
         "docs/recipes",
+        "docs/models",
         "docs/methods",
         "docs/duplicates",
         "docs/instances",
@@ -36,6 +37,7 @@ def test_examples_run(page, sample, tmp_path, monkeypatch):
     shutil.copytree(sample, tmp_path / "photos")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setattr(registry, "_added", {})
     names, ran = {}, 0
     for skipped, language, file, text in BLOCK.findall((ROOT / f"{page}.md").read_text()):
         if file:
