@@ -13,9 +13,11 @@ from cbir_tasks.descriptors.neural.preprocessing import as_input, framed
 from cbir_tasks.descriptors.neural.sessions import Network
 from cbir_tasks.images.decoding import decode
 from cbir_tasks.recipes.loading import features_of, pinned
+from cbir_tasks.runtime.threads import threads
 from cbir_tasks.views.scaling import fit_scaling, moments_of
 
 from . import baselines
+from .bench_descriptors import from_file
 from .bench_neural import DINO, SIGLIP
 from .bench_quality import COLLECTIONS, NO_LOSS, reranked_row, row, scores
 from .harness import DATA, Row, command
@@ -36,9 +38,10 @@ def indexed(scratch, name, recipe):
 
 
 def float32_vectors(model, paths):
-    from .plain_neural import PlainLoop
-
-    return PlainLoop(model)(paths, batch=4)
+    """The tests hold these to transformers' own, which would take twice as long."""
+    use = {"name": "embedding", "model": model, "precision": "float32"}
+    describe = from_file(cbir.parse_recipe({"name": "exact", "groups": [{"descriptors": [use]}]}))
+    return np.vstack([values for (values,) in threads().map(describe, paths)])
 
 
 def unit(rows):
@@ -126,6 +129,8 @@ def other_processors():
 
 
 def bench_agreement(scratch):
+    from .plain_neural import PlainLoop
+
     paths = [baselines.labelled(DATA / name)[0][n] for name in COLLECTIONS for n in (100, 600)]
     ((feature,),) = features_of(pinned(cbir.load_recipe("neural")))
     settings = Settings.of(model := feature.model)
@@ -134,7 +139,7 @@ def bench_agreement(scratch):
     for name in ("cpu.onnx", "cpu.weights"):
         (scratch / name).write_bytes(model.read(name))
     others = {
-        "float32 in transformers": float32_vectors(DINO, paths),
+        "float32 in transformers": PlainLoop(DINO)(paths),
         "the GPU's network, run on this CPU": Network(model, GPU, settings)(inputs),
     }
     for name, python in other_processors():

@@ -32,7 +32,7 @@ def preflight(parameters: dict[str, Any]) -> dict[str, Any]:
     parameters = dict(parameters)
     labels, scheduler = parameters["labels"], parameters["scheduler"] or ""
     places = ["source", "store", "out"]
-    if labels and labels.lower() not in ("folder", "wang"):
+    if labels and labels.lower() not in ("folder", "wang") and not labels.startswith("column:"):
         read_bytes(labels)
         places.append("labels")
     if scheduler.endswith(".json") or Path(scheduler).is_file():

@@ -21,7 +21,7 @@ from ..sources.source import Listing, Source
 from ..store.catalog import CATALOG, HISTORY, USER, Catalog
 from ..store.commits import check_ours, commit, latest_manifest, mark, until_committed
 from ..store.manifest import Finish, Manifest, StoredFeature
-from ..store.models import keep_model, models_of, with_model
+from ..store.models import keep_models, models_of, with_model
 from ..store.reading import Reader
 from ..store.receipts import Receipt, read_receipts, work_files
 from ..store.revising import Revision
@@ -147,13 +147,10 @@ class _Job:
 
     def _keep_models(self, convert: bool) -> None:
         """Have the next manifest name the recipes' models, and no others."""
-        models = {}
-        for model in models_of(self.wanted):
-            if model.key in self.base.models:
-                models[model.key] = self.base.models[model.key]
-            elif convert:
-                keep = partial(keep_model, model, self.files)
-                models[model.key] = self.monitor.stage("keep model", keep)
+        wanted, had = models_of(self.wanted), self.base.models
+        models = {model.key: had[model.key] for model in wanted if model.key in had}
+        if convert and (lacking := [model for model in wanted if model.key not in had]):
+            models |= self.monitor.stage("keep models", partial(keep_models, lacking, self.files))
         self.wanted = self.wanted.model_copy(update={"models": models})
 
     def _compute(self, plan: Plan, pending: Array, computed: Computed) -> None:

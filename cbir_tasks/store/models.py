@@ -45,11 +45,11 @@ def with_model(feature: Feature, files: Files, models: Models) -> Feature:
     return replace(feature, kept=KeptModel(model.key, checksums, blobs, files))
 
 
-def keep_model(model: Model, files: Files) -> dict[str, Blob]:
-    """Copy a model into a store, for its next manifest to name."""
-    contents = {name: model.read(name) for name in model.names()}
+def keep_models(models: Collection[Model], files: Files) -> dict[str, dict[str, Blob]]:
+    """Copy models into a store, for its next manifest to name. If one fails, none is written."""
+    contents = {model.key: {name: model.read(name) for name in model.names()} for model in models}
     mark(files)
     return {
-        name: write_blob(files, "models", name.rpartition(".")[2], data)
-        for name, data in contents.items()
+        key: {n: write_blob(files, "models", n.rpartition(".")[2], data) for n, data in own.items()}
+        for key, own in contents.items()
     }

@@ -51,6 +51,10 @@ def test_neural_fast_is_the_timm_model_on_the_whole_picture(few, tmp_path):
         ("MobileViT", {"size": {"shortest_edge": 72}, "crop_size": {"height": 64, "width": 64}}),
         ("EfficientNet", {"size": {"height": 60, "width": 60}}),
         ("ViT", {"size": {"height": 48, "width": 80}, "resample": 1}),
+        *(
+            ("timm", {"input_size": (3, side, side), "crop_pct": share, "crop_mode": mode})
+            for side, share, mode in [(224, 0.95, "center"), (96, 0.9, "squash"), (64, 1, "center")]
+        ),
     ],
 )
 def test_a_processor_is_imitated_on_pictures_of_any_shape(name, settings):
@@ -59,7 +63,11 @@ def test_a_processor_is_imitated_on_pictures_of_any_shape(name, settings):
 
     from cbir_tasks.descriptors.neural import imitating, preprocessing
 
-    process = imitating.as_function(getattr(transformers, f"{name}ImageProcessorPil")(**settings))
+    if name == "timm":
+        processor = transformers.TimmWrapperImageProcessor(settings)
+    else:
+        processor = getattr(transformers, f"{name}ImageProcessorPil")(**settings)
+    process = imitating.as_function(processor)
     framing = imitating.framing_of(process, colors := imitating.colors_of(process))
     for width, height in np.random.default_rng(0).integers(60, 400, (8, 2)):
         picture = skimage.data.coffee()[:height, :width]

@@ -67,8 +67,9 @@ def framing_of(process: Process, colors: Colors) -> Framing:
         sizes: list[tuple[int, int] | int] = [(width + m, height + m) for m in margins]
         sizes += [max(width, height) + m for m in margins]
         framing = partial(Framing, size=(width, height), resample=Image.Resampling.BILINEAR)
-        sizes.sort(key=lambda size: error(framing(resized=size), 2))
-        finalists = product(sizes[:3], Image.Resampling, (False, True))
+        roundings = False, True
+        sizes.sort(key=lambda s: min(error(framing(resized=s, rounds=r), 2) for r in roundings))
+        finalists = product(sizes[:3], Image.Resampling, roundings)
         best = min((framing(resized=s, resample=f, rounds=r) for s, f, r in finalists), key=error)
         if error(best) <= _MOST_LEVELS:
             return best
