@@ -15,10 +15,11 @@ import pyarrow as pa
 
 from cbir_tasks.files.columns import conform, put
 from cbir_tasks.files.storage import new_name
+from cbir_tasks.images.limits import DECODER_VERSION
 from cbir_tasks.indexing import computing
 from cbir_tasks.indexing.job import run_index
 from cbir_tasks.indexing.options import IndexOptions
-from cbir_tasks.indexing.partition import Done
+from cbir_tasks.indexing.task import Done
 from cbir_tasks.runtime import cluster
 from cbir_tasks.sources import folder
 from cbir_tasks.store.catalog import CATALOG
@@ -73,6 +74,7 @@ def describe(task, listed):
     )
     for name in ("width", "height"):
         rows = put(rows, name, pa.array(np.full(count, 4000, np.int32)))
+    rows = put(rows, "decoder", pa.array(np.full(count, DECODER_VERSION, np.int16)))
     features = {}
     for feature in task.features:
         rows = put(rows, feature.fingerprint, pa.array(np.arange(count)))
@@ -102,7 +104,7 @@ def run(store, count, night, where, **options):
     folder._walk = lambda *_: files(count, night)
     computing.compute_partition = describe
     with where:
-        return run_index("nowhere", store, IndexOptions(**options), where)
+        return run_index(["nowhere"], store, IndexOptions(**options), where)
 
 
 def make(store, count):

@@ -20,7 +20,7 @@ from .summaries import print_evaluation, print_index, print_plan
 # The options of `index` and `evaluate` that make sense for every run of a pipeline.
 _INDEXING = (
     *("include", "exclude", "prepare", "rehash", "relocate", "allow_removals"),
-    *("max_failed_reads", "image_timeout"),
+    *("max_failed_reads", "image_timeout", "download_mb", "download_timeout", "per_host"),
 )
 _MEASURING = ("measures", "rerank", "keypoints", "recall", "sample", "seed")
 _pipeline_options = options.together(
@@ -29,6 +29,7 @@ _pipeline_options = options.together(
     some_of(cbir_tasks.evaluate, *_MEASURING),
     some_of(cbir_tasks.pipeline, "scheduler", "workers"),
 )
+_sources: options.Decorator = click.argument("source", nargs=-1, required=True)
 
 
 def _start(job: str, as_flow: bool, *arguments: Any, **settings: Any) -> Any:
@@ -65,7 +66,9 @@ def run(source: str | None, store: str | None, as_json: bool, **settings: Any) -
     """
     from cbir_tasks.files.locations import Location
     from cbir_tasks.runtime.threads import tasks_at_once
-    from cbir_tasks.sources.kinds import open_source
+    from cbir_tasks.sources.roots import settle_roots
+    from cbir_tasks.sources.source import Patterns
+    from cbir_tasks.sources.trees import open_tree
 
     if source is None:
         from cbir_tasks.sources.sample import write_sample
@@ -76,9 +79,12 @@ def run(source: str | None, store: str | None, as_json: bool, **settings: Any) -
         if not settings["recipes"]:
             settings["recipes"] = ["standard", "tiles", "texture-shape"]
     place = Location.of(source)
-    if place.is_local and not Path(place.url).is_dir():
-        open_source(place).list()  # It says what is wrong, without the wait for a server.
-    store = store or f"{Path(place.path()).name or 'images'}.cbir"
+    # These say what is wrong, without the wait for a server.
+    (root,), _ = settle_roots([], [place], [], relocate=False)
+    if root.kind == "folder" and place.is_local and not Path(place.url).is_dir():
+        open_tree(place).list(Patterns())
+    name = Path(place.without(root.pattern).path() if root.pattern else place.path()).name
+    store = store or f"{name or 'images'}.cbir"
     if settings["scheduler"] is None and settings["workers"] is None:
         settings["workers"] = (
             min(tasks_at_once(), 4) if source == "cbir-sample" else tasks_at_once()
@@ -105,20 +111,26 @@ def run(source: str | None, store: str | None, as_json: bool, **settings: Any) -
 
 
 @command()
-@click.argument("source")
+@_sources
 @options.store
 @all_of(cbir_tasks.index, but=["source", "store"])
 @options.together(options.prefect, options.as_json)
-def index(source: str, store: str, prefect: bool, as_json: bool, **settings: Any) -> None:
-    """Make or update STORE from the images in SOURCE.
+def index(
+    source: tuple[str, ...], store: str, prefect: bool, as_json: bool, **settings: Any
+) -> None:
+    """Make or update STORE from the images in each SOURCE.
 
-    Both are folders or URLs. Only what changed is read. --recipe adds to the store's recipes; a
-    new store gets `standard` if none is given.
+    A SOURCE is a folder, a shard (.tar, .zip, .parquet), a list of paths or URLs, or a pattern of
+    shards or lists. Each may be a URL, as may STORE. Only what changed is read. --recipe adds to
+    the store's recipes; a new store gets `standard` if none is given.
 
     \b
     Examples:
       cbir index ~/Pictures pictures.cbir --exclude Screenshots
       cbir index s3://photos/2026 's3://indexes/photos?profile=writer' --recipe neural
+      cbir index ~/Pictures /mnt/nas/scans all.cbir
+      cbir index 's3://data/shards/{00000..00099}.tar' data.cbir
+      cbir index urls.csv web.cbir
     """
     try:
         summary = _start("index", prefect, source, store, **settings)
@@ -196,8 +208,8 @@ def reproduce(corel_folder: str, prefect: bool, as_json: bool, **settings: Any) 
 
 
 @command()
-@click.argument("source")
-@options.together(options.store)
+@_sources
+@options.store
 @click.option("--cron", metavar="'M H D M W'", help="When to run, such as '0 2 * * *'.")
 @click.option("--every", metavar="INTERVAL", help="Or how often, such as 30m, 6h or 1d.")
 @click.option("--timezone", metavar="ZONE", help="For --cron.  [default: this machine's]")
@@ -219,7 +231,7 @@ def reproduce(corel_folder: str, prefect: bool, as_json: bool, **settings: Any) 
     help="For the Prefect server, if it starts one.",
 )
 def schedule(
-    source: str,
+    source: tuple[str, ...],
     store: str,
     cron: str | None,
     every: str | None,

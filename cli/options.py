@@ -14,7 +14,7 @@ from .tuning import keep_pandas_from_arrow
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _METAVARS = {
-    "N": "k max_failed_reads partition_size sample seed snapshot workers",
+    "N": "k max_failed_reads partition_size per_host sample seed snapshot workers",
     "R": "recipe recipes drop_recipes",
     "GLOB": "include exclude glob",
     "PATH": "id unlike_id folder",
@@ -32,9 +32,11 @@ _METAVARS = {
     "FILE.npy": "vector",
     "IMAGE": "unlike",
     "L,T,R,B": "crop",
-    "SECONDS": "image_timeout",
+    "SECONDS": "download_timeout image_timeout",
     "STORE": "queries",
     "TEST": "where",
+    "MB": "download_mb",
+    "SOURCE": "drop_sources",
     "WORDS": "prompt text unlike_text",
 }
 _METAVAR = {name: metavar for metavar, names in _METAVARS.items() for name in names.split()}

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import date, datetime
 from typing import Any
 
 import click
@@ -40,7 +41,8 @@ def print_table(rows: Rows, columns: Sequence[str] | None = None) -> None:
     names = columns or list(rows[0])
     lines = [list(names), *([_cell(row[name]) for name in names] for row in rows)]
     widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
-    pads = [str.ljust if isinstance(rows[0][name], str) else str.rjust for name in names]
+    firsts = (next((row[name] for row in rows if row[name] is not None), 0) for name in names)
+    pads = [str.ljust if isinstance(first, str | date) else str.rjust for first in firsts]
     cells = (zip(pads, line, widths, strict=True) for line in lines)
     click.echo("\n".join("  ".join(pad(c, w) for pad, c, w in line).rstrip() for line in cells))
 
@@ -66,6 +68,8 @@ def size(count: float) -> str:
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4f}"
+    if isinstance(value, datetime):
+        return f"{value.astimezone() if value.tzinfo else value:%Y-%m-%d %H:%M:%S}"
     return "" if value is None else harmless(str(value))
 
 

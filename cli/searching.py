@@ -1,4 +1,4 @@
-"""The commands that search a store: query and serve."""
+"""The commands that search a store: query, list and serve."""
 
 import json
 import os
@@ -14,6 +14,11 @@ from . import options
 from .options import all_of, command, flag, one_of
 from .output import Console, harmless, print_results, print_table, say, tell
 
+_PAGE_ROWS = 10_000
+_print0 = flag(
+    "--print0", "-0", "print0", help="Print only full paths, each ended by NUL, for xargs -0."
+)
+
 
 @command()
 @options.store
@@ -21,7 +26,7 @@ from .output import Console, harmless, print_results, print_table, say, tell
 @one_of(cbir_tasks.Store.query, "k", default=None, show_default="10, or all within --max-distance")
 @all_of(cbir_tasks.Store.query, but=["images", "k"])
 @options.together(options.snapshot, options.as_json, options.as_csv)
-@flag("--print0", "-0", "print0", help="Print only full paths, each ended by NUL, for xargs -0.")
+@_print0
 @click.option("--sheet", metavar="FILE", help="Also save thumbnails, as .html, .png or .jpg.")
 def query(
     store: str,
@@ -65,7 +70,7 @@ def query(
     if sheet:
         current.show(results).save(sheet)
     if print0:
-        _print_paths(results, current.source)
+        _print_paths(results, current)
     elif not print_results(results, as_json, as_csv):
         _print_queries(results.to_pylist())
     filtered = any(settings[name] for name in ("folder", "glob", "where"))
@@ -74,12 +79,39 @@ def query(
         tell(f"Not found {place}: {harmless(name)}. No result is verified.")
 
 
-def _print_paths(results: Any, source: str | None) -> None:
+@command("list")
+@options.store
+@all_of(cbir_tasks.Store.table)
+@options.together(options.snapshot, options.as_json, options.as_csv, _print0)
+def list_images(
+    store: str, snapshot: int | None, as_json: bool, as_csv: bool, print0: bool, **settings: Any
+) -> None:
+    """List a store's images with their columns, or those that pass the filters.
+
+    \b
+    Examples:
+      cbir list photos.cbir --where 'taken >= 2026-01-01' --where 'camera ~ Nikon'
+      cbir list photos.cbir --folder 2025 --column path --column taken --csv
+    """
+    if print0 + as_json + as_csv > 1:
+        raise click.UsageError("Choose one of --print0, --json and --csv.")
+    current = cbir_tasks.open_store(store, snapshot)
+    rows = current.table(**settings | ({"columns": "path"} if print0 else {}))
+    if print0:
+        _print_paths(rows, current)
+    elif not print_results(rows, as_json, as_csv):
+        filled = [name for name in rows.column_names if rows[name].null_count < len(rows)]
+        for start in range(0, len(rows), _PAGE_ROWS):
+            print_table(rows[start : start + _PAGE_ROWS].to_pylist(), filled)
+        if not len(rows):
+            tell("No image matches.")
+
+
+def _print_paths(rows: Any, store: Any) -> None:
     from cbir_tasks.files.names import to_name
 
-    root = source if source is None or "://" not in source else source.partition("?")[0]
-    for path in dict.fromkeys(results["path"].to_pylist()):
-        sys.stdout.buffer.write(os.fsencode(f"{root}/{to_name(path)}" if root else path) + b"\0")
+    for path in store.full_paths(list(dict.fromkeys(rows["path"].to_pylist()))):
+        sys.stdout.buffer.write(os.fsencode(to_name(path)) + b"\0")
 
 
 def _print_queries(rows: list[dict[str, Any]]) -> None:
@@ -135,4 +167,4 @@ def serve(store: str, host: str, port: int, token: str | None) -> None:
     serve(cbir_tasks.open_store(store), host, port, token, tell)
 
 
-COMMANDS = [query, serve]
+COMMANDS = [query, list_images, serve]

@@ -34,7 +34,8 @@ def info(store: str, skipped: bool, snapshot: int | None, as_json: bool) -> None
         print_json(about)
         return
     say(f"Snapshot  {about['snapshot']}")
-    say(f"Source    {about['source'] or 'none: imported vectors'}")
+    for each in about["sources"] or [{"source": "none: imported vectors", "folder": ""}]:
+        say(f"Source    {each['source']}" + f", as {each['folder']}/" * bool(each["folder"]))
     for name in filter(about.get, ("include", "exclude")):
         say(f"{name.title()}   {shlex.join(about[name])}")
     others = ", ".join(f"{about[name]:,} {name}" for name in ("skipped", "damaged", "missing"))

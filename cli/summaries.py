@@ -20,12 +20,14 @@ def print_index(summary: dict[str, Any], store: str) -> None:
     )
     if summary["missing"]:
         say(f"Missing, and remembered in case they return: {summary['missing']:,}")
+    _print_passed_over(summary)
     if summary["skipped"] or summary["damaged"]:
         say(f"See why: cbir info {shlex.quote(redact(store))} --skipped")
 
 
 def print_plan(plan: dict[str, Any]) -> None:
     say(f"Listed {plan['listed']:,} files. Nothing was changed.")
+    _print_passed_over(plan)
     say(f"To read: {plan['to_read']:,}, of them {plan['new_paths']:,} at new paths")
     for path in plan["read_examples"]:
         say(f"  {path}")
@@ -33,6 +35,11 @@ def print_plan(plan: dict[str, Any]) -> None:
     for path in plan["vanished_examples"]:
         say(f"  {path}")
     say(f"New descriptors: {', '.join(plan['new_descriptors']) or 'none'}")
+
+
+def _print_passed_over(summary: dict[str, Any]) -> None:
+    if counts := [f"{count:,} {suffix}" for suffix, count in summary["passed_over"].items()]:
+        say(f"Passed over, as no images: {', '.join(counts)}")
 
 
 def print_evaluation(rows: list[dict[str, Any]]) -> None:

@@ -42,9 +42,11 @@ def _flow(job: Callable[..., Any]) -> PrivateFlow:
 def _in_json(option: Option) -> inspect.Parameter:
     """The parameter with a type that a deployment can store, and that Prefect's UI can show."""
     parameter = option.parameter
-    if option.many:
-        return parameter.replace(annotation=list[str] | str | None, default=None)
     optional = parameter.default is not parameter.empty
+    if option.many and optional:
+        return parameter.replace(annotation=list[str] | str | None, default=None)
+    if option.many:
+        return parameter.replace(annotation=list[str] | str)
     return parameter.replace(annotation=option.kind | None if optional else option.kind)
 
 

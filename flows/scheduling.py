@@ -13,6 +13,7 @@ import xxhash
 from filelock import FileLock, Timeout
 
 from cbir_tasks.api.jobs import index
+from cbir_tasks.api.options import several
 from cbir_tasks.errors import CbirError
 from cbir_tasks.evaluation.measures import parse_measures
 from cbir_tasks.files.cache import cache_folder
@@ -31,7 +32,8 @@ def preflight(parameters: dict[str, Any]) -> dict[str, Any]:
     """Refuse now what would fail every night. Paths become absolute, since runs start elsewhere."""
     parameters = dict(parameters)
     labels, scheduler = parameters["labels"], parameters["scheduler"] or ""
-    places = ["source", "store", "out"]
+    places = ["store", "out"]
+    parameters["source"] = [Location.of(place).url for place in several(parameters["source"])]
     if labels and labels.lower() not in ("folder", "wang") and not labels.startswith("column:"):
         read_bytes(labels)
         places.append("labels")
@@ -44,7 +46,7 @@ def preflight(parameters: dict[str, Any]) -> dict[str, Any]:
         Location.of(recipe).url if is_recipe_file(recipe) else recipe
         for recipe in parameters["recipes"]
     ]
-    texts = [*(parameters[name] for name in places), *parameters["recipes"]]
+    texts = [*(parameters[name] for name in places), *parameters["source"], *parameters["recipes"]]
     if any(text and redact(text) != text for text in texts):
         raise CbirError("Prefect would store the secret in that URL. Put it in the environment.")
     parse_measures(parameters["evaluate_options"]["measures"])

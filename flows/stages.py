@@ -119,6 +119,7 @@ class FlowMonitor(Monitor):
 
         if job == "index":
             counts = {name: count for name, count in result.items() if name != "examples"}
+            counts["passed_over"] = sum(counts["passed_over"].values())
             get_run_logger().info(", ".join(f"{name} {count}" for name, count in counts.items()))
             create_markdown_artifact(_index_page(counts, result.get("examples")), "cbir-index")
         elif job == "evaluate":

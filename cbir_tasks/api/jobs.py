@@ -8,6 +8,7 @@ from ..errors import CbirError, IncompleteError, OptionError, a_share, at_least
 from ..files.locations import Place
 from ..runtime.progress import Monitor
 from ..runtime.watchdog import IMAGE_TIMEOUT
+from ..sources.limits import DOWNLOAD_MB, DOWNLOAD_SECONDS, HOST_CONNECTIONS
 from .options import Several, several
 from .store import Store, snapshot_of
 
@@ -18,11 +19,12 @@ if TYPE_CHECKING:
 
 
 def index(
-    source: Place,
+    source: Several[Place],
     store: Place,
     recipes: Several[RecipeLike] = (),
     *,
     drop_recipes: Several[str] = (),
+    drop_sources: Several[Place] = (),
     include: Several[str] = (),
     exclude: Several[str] = (),
     clear_patterns: bool = False,
@@ -35,6 +37,9 @@ def index(
     dry_run: bool = False,
     max_failed_reads: int | None = None,
     image_timeout: float = IMAGE_TIMEOUT,
+    download_mb: float = DOWNLOAD_MB,
+    download_timeout: float = DOWNLOAD_SECONDS,
+    per_host: int = HOST_CONNECTIONS,
     partition_size: int | None = None,
     scheduler: str | None = None,
     workers: int | None = None,
@@ -44,32 +49,37 @@ def index(
     """Make a store from a source, or bring it up to date. Only what changed is read.
 
     Args:
-        source: The folder or URL of the images. It is never written to.
+        source: Where the images are: a folder or its URL, a shard (.tar, .zip, .parquet), a list of
+            paths or URLs, or a pattern of shards or lists. It is never written to.
         recipes: A recipe to add to the store's, by name or TOML file. A new store with none gets
             `standard`.
         drop_recipes: A recipe to take out of the store.
+        drop_sources: A source whose images are to leave the store.
         include: Index only files that match this glob. The store remembers it, in place of any
             earlier ones.
         exclude: Leave out files and folders that match this glob. It is remembered likewise.
         clear_patterns: Forget the globs that the store remembers.
         rehash: Read every file, to catch edits that kept size and time.
         retry_skipped: Try again the files that were skipped, though they are unchanged.
-        relocate: Accept a source other than the store's.
-        allow_removals: Accept an empty source, or the loss of more than half the images.
+        relocate: Take a source that is not the store's for the new place of one that is.
+        allow_removals: Accept an empty source, or the loss of more than half of a source's images.
         dry_run: Tell what would be read and removed, and change nothing.
         max_failed_reads: Fail, after the commit, if more files than this cannot be read and have
             not failed a run before. By default 5 or 1% of the files read, whichever is more, but at
             most half the files listed.
         image_timeout: Count a worker as hung after this many seconds on one image, and a read
             after as many without progress.
+        download_mb: The most megabytes to fetch from a URL of a list.
+        download_timeout: The most seconds that this may take.
+        per_host: The most such downloads from one host at once, though at least one for a worker.
         partition_size: The files in one task. By default, as their cost suggests.
 
     Returns:
         The number of the `snapshot` and of its `images`; how many listed files are `added`,
         `changed`, `moved`, `returned`, `unchanged`, `stale` (unreadable, with their old features),
         `skipped` and `damaged`; how many images this run `removed`, and how many are `missing` in
-        all; how many were `computed`; `failed_reads` and `unlisted_folders`; and as `examples`, up
-        to ten rows of `changes`.
+        all; how many were `computed`; `failed_reads` and `unlisted_folders`; how many files of each
+        suffix were `passed_over`; and as `examples`, up to ten rows of `changes`.
 
     Example:
         >>> summary = cbir.index("photos", "animals.cbir", "tiles", include="cat")
@@ -80,13 +90,22 @@ def index(
     from ..indexing.options import IndexOptions
     from ..runtime.cluster import Cluster
     from ..search.preparing import Preparer
+    from ..sources.lists.downloads import Downloads
 
     at_least(0, max_failed_reads=max_failed_reads)
-    at_least(0.001, image_timeout=image_timeout)
-    at_least(1, partition_size=partition_size)
+    at_least(
+        0.001,
+        image_timeout=image_timeout,
+        download_timeout=download_timeout,
+        download_mb=download_mb,
+    )
+    at_least(1, partition_size=partition_size, per_host=per_host)
+    if not (sources := several(source)):
+        raise CbirError("Give a source: a folder, a URL, a shard or a list.")
     options = IndexOptions(
         recipes=several(recipes),
         drop_recipes=several(drop_recipes),
+        drop_sources=several(drop_sources),
         include=several(include),
         exclude=several(exclude),
         clear_patterns=clear_patterns,
@@ -98,11 +117,12 @@ def index(
         max_failed_reads=max_failed_reads,
         image_timeout=image_timeout,
         partition_size=partition_size,
+        downloads=Downloads(download_mb, download_timeout, per_host),
     )
     with Cluster.of(scheduler, workers, client, monitor) as cluster:
         finish = Preparer(cluster, several(prepare), refit)
         try:
-            summary = run_index(source, store, options, cluster, finish)
+            summary = run_index(sources, store, options, cluster, finish)
         except IncompleteError as error:
             cluster.monitor.finished("index", error.summary)
             raise

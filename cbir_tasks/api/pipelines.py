@@ -23,7 +23,7 @@ class BelowFloorError(CbirError):
 
 
 def pipeline(
-    source: Place,
+    source: Several[Place],
     store: Place,
     recipes: Several[RecipeLike] = (),
     evaluate: bool = True,
@@ -42,7 +42,7 @@ def pipeline(
     """Index, compact and evaluate on one cluster, as `cbir run` and `cbir schedule` do.
 
     Args:
-        source: The folder or URL of the images.
+        source: Where the images are, as for `index`.
         recipes: A recipe to index and measure, by name or TOML file. By default, the store's.
         evaluate: Evaluate after indexing. Floors imply it.
         labels: What is relevant to a query: `folder`, `wang`, a table or TREC qrels. With neither

@@ -77,8 +77,13 @@ class Store:
 
     @property
     def source(self) -> str | None:
-        """The folder or URL of its images, or None if it has only imported vectors."""
-        return self._manifest.source
+        """The folder or URL of its first source, or None if it has only imported vectors."""
+        return next(iter(self.sources), None)
+
+    @property
+    def sources(self) -> list[str]:
+        """All of its sources, as they were given to `index`."""
+        return [root.place for root in self._manifest.sources]
 
     @property
     def snapshot(self) -> int:
@@ -130,6 +135,10 @@ class Store:
             "damaged": damaged,
             "missing": manifest.missing,
             "source": self.source,
+            "sources": [
+                {"source": root.place, "kind": root.kind, "folder": root.name}
+                for root in manifest.sources
+            ],
             "include": list(map(to_text, manifest.include)),
             "exclude": list(map(to_text, manifest.exclude)),
             "format": manifest.format,
@@ -173,18 +182,33 @@ class Store:
         """
         return self._snapshot.skipped()
 
-    def table(self, columns: Several[str] = ()) -> pa.Table:
-        """A row for each image, with `size` in bytes, and `width` and `height` in pixels.
+    def table(
+        self,
+        columns: Several[str] = (),
+        *,
+        folder: Several[str] = (),
+        glob: Several[str] = (),
+        where: Several[str] = (),
+    ) -> pa.Table:
+        """A row for each image, or for each that passes the filters.
+
+        It has `size` in bytes, `width` and `height` in pixels, `taken` by the camera's clock,
+        `camera`, and the columns of the source and of `annotate`.
 
         Args:
             columns: Only these columns. They may include `content`, a hash of the file's bytes, and
                 `image_id`, a number that stays with the image through moves and edits.
+            folder: Only images in one of these folders, or below.
+            glob: Only paths that match one of these globs.
+            where: Only images that meet all these conditions, such as 'taken >= 2026-01-01'.
 
         Example:
             >>> store.table(["path", "width"]).slice(0, 1).to_pylist()
             [{'path': 'astronaut/00.jpg', 'width': 288}]
         """
         table = self._snapshot.table(several(columns) or self.columns)
+        if any(map(several, (folder, glob, where))):
+            table = table.take(self.select(folder=folder, glob=glob, where=where))
         return table.replace_schema_metadata({"cbir.snapshot": str(self.snapshot)})
 
     def find(self, path: str) -> int | None:
@@ -198,6 +222,21 @@ class Store:
             (1, None)
         """
         return self._snapshot.find(path)
+
+    def full_paths(self, paths: Several[str]) -> list[str]:
+        """Where images lie: their files' paths or URLs. One in a shard has the shard as a folder.
+
+        Args:
+            paths: Paths as `table` has them.
+
+        Example:
+            >>> store.full_paths("cat/00.jpg")[0].endswith("/photos/cat/00.jpg")
+            True
+        """
+        snapshot = self._snapshot
+        if not self._manifest.sources:
+            return several(paths)
+        return [snapshot.sources.full_path(path, snapshot.etag(path)) for path in several(paths)]
 
     def select(
         self, *, folder: Several[str] = (), glob: Several[str] = (), where: Several[str] = ()
@@ -478,7 +517,7 @@ class Store:
         from ..search.paths import row_of
 
         stored = self._snapshot.paths[row_of(self._snapshot, path)].as_py()
-        return thumbnail(self.source, stored, side)
+        return thumbnail(self._snapshot.read_file, stored, side)
 
     def show(self, results: TableLike | Several[Place]) -> Sheet:
         """Thumbnails of up to 2,000 images, for a notebook or to save as a file.

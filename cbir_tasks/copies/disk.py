@@ -12,8 +12,7 @@ import xxhash
 
 from ..errors import CbirError
 from ..files.locations import why
-from ..files.names import to_name, to_text
-from ..sources.kinds import open_source
+from ..sources.combined import Sources
 from ..store.snapshot import Snapshot
 
 _PROBES = 32
@@ -30,7 +29,7 @@ class File:
     """What the store knows of a file, until `read_files` has looked at it."""
 
     row: int
-    source: str | None
+    source: Sources | None
     path: str
     foreign: bool
     """Whether it is of the store that ours is held against."""
@@ -40,6 +39,7 @@ class File:
     """In nanoseconds."""
     width: int | None
     height: int | None
+    etag: str | None
     changed: bool = False
     gone: bool = False
     fault: str = ""
@@ -52,24 +52,28 @@ class File:
 
     @property
     def full_path(self) -> str:
-        if self.source is None:
-            return self.path
-        root = self.source.partition("?")[0] if "://" in self.source else self.source
-        return f"{to_text(root.rstrip('/'))}/{self.path}"
+        return self.source.full_path(self.path, self.etag) if self.source else self.path
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether it can be deleted by itself, unlike a URL or an image inside a shard."""
+        return bool(self.source and self.source.own_file(self.path, self.etag))
 
 
 def is_online(snapshot: Snapshot) -> bool:
     """Whether any of a few files can be read. An absent mount often leaves an empty folder."""
-    if (source := snapshot.manifest.source) is None:
+    if not snapshot.manifest.sources:
         return False
     count = snapshot.manifest.images
     for row in np.linspace(0, count - 1, min(count, _PROBES), dtype=int):
         try:
-            open_source(source).read(snapshot.paths[row].as_py())
-        except (FileNotFoundError, PermissionError):
+            snapshot.read_file(snapshot.paths[row].as_py())
+        except (OSError, CbirError) as error:
+            # One folder that does not answer is down. Another source, shard or host may be up.
+            alone = len(snapshot.manifest.sources) == 1 and snapshot.sources.are_trees
+            if alone and not isinstance(error, FileNotFoundError | PermissionError):
+                return False
             continue
-        except (OSError, CbirError):
-            return False
         return True
     return False
 
@@ -77,17 +81,18 @@ def is_online(snapshot: Snapshot) -> bool:
 def read_files(files: Sequence[File]) -> Iterator[tuple[File, bytes]]:
     """The bytes of those that can be read. Each file's fields are brought up to date."""
     wanted = (file for file in files if file.source and not file.fault)
-    for place, run in groupby(wanted, lambda file: file.source):
-        source, ours = open_source(str(place)), list(run)
-        contents = source.read_each([f.path for f in ours], [f.size or 0 for f in ours])
+    for source, run in groupby(wanted, lambda file: file.source):
+        assert source
+        ours = list(run)
+        contents = source.read_each([source.wanted(f.path, f.size or 0, f.etag) for f in ours])
         for file, data in zip(ours, contents, strict=True):
             try:
                 if isinstance(data, OSError):
                     raise data
-                # Two addresses of a bucket may be one server, so its keys alone name the file.
-                file.identity = source.location.path(to_name(file.path))
-                if source.location.is_local:
-                    _look_at(file, file.identity)
+                name, on_disk = source.own_file(file.path, file.etag) or (file.full_path, False)
+                file.identity = name
+                if on_disk:
+                    _look_at(file, name)
             except OSError as error:
                 file.gone = isinstance(error, FileNotFoundError | NotADirectoryError)
                 file.fault = f"cannot be read: {why(error)}"
@@ -112,6 +117,7 @@ def most_senior(files: Sequence[File]) -> tuple[File, str]:
     rest = list(files)
     ranks: tuple[tuple[str, Callable[[File], int], int], ...] = (
         ("the real file", lambda file: file.symbolic, 0),
+        ("a file of its own", lambda file: not file.stands_alone and not file.foreign, 0),
         ("in the other store", lambda file: not file.foreign, 0),
         ("a link leads to it", lambda file: file.identity not in linked, 0),
         ("the oldest", lambda file: file.modified or 0, _SAME_AGE),

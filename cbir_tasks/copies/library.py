@@ -27,7 +27,7 @@ class Library:
 
     def __init__(self, snapshots: Sequence[Snapshot], cluster: Cluster) -> None:
         self.snapshots, self.cluster = snapshots, cluster
-        names = "path", "content", "size", "modified", "width", "height"
+        names = "path", "content", "size", "modified", "width", "height", "etag"
         table = pa.concat_tables(each.columns(*names) for each in snapshots).combine_chunks()
         self._table = table.set_column(3, "modified", table["modified"].cast(pa.int64()))
         self.count, self.own = len(table), snapshots[0].manifest.images
@@ -40,14 +40,14 @@ class Library:
         self.distinct = _firsts(2 * contents + (rows >= self.own)) == rows
         self.online = list(map(is_online, snapshots))
         for snapshot, online in zip(snapshots, self.online, strict=True):
-            if not online and snapshot.manifest.source and snapshot.manifest.images:
+            if not online and snapshot.manifest.sources and snapshot.manifest.images:
                 cluster.monitor.note(
-                    f"Cannot read {snapshot.manifest.source}, so its copies are unconfirmed."
+                    f"Cannot read {snapshot.sources}, so its copies are unconfirmed."
                 )
 
     def files(self, rows: Array) -> list[File]:
         columns = (column.to_pylist() for column in self._table.take(rows).columns)
-        sources, files = [each.manifest.source for each in self.snapshots], []
+        sources, files = [s.sources if s.manifest.sources else None for s in self.snapshots], []
         for row, path, *known in zip(rows.tolist(), *columns, strict=True):
             foreign = row >= self.own
             files.append(File(row, sources[foreign], path, foreign, *known))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime
 
 import cv2
 import numpy as np
@@ -47,9 +48,13 @@ def near_likeness(ours: Picture, theirs: Picture) -> Likeness | None:
     return None
 
 
-def _other_shots(ours: str, theirs: str) -> bool:
+def _other_shots(ours: datetime | None, theirs: datetime | None) -> bool:
     """By the camera's clock. A copy may have lost the time, or its fractions of a second."""
-    return not (ours.startswith(theirs) or theirs.startswith(ours))
+    if not (ours and theirs):
+        return False
+    if ours.microsecond and theirs.microsecond:
+        return ours != theirs
+    return ours.replace(microsecond=0) != theirs.replace(microsecond=0)
 
 
 def likely_turns(ours: Array, theirs: Array) -> Iterator[tuple[int, Array]]:

@@ -41,7 +41,7 @@ def as_table(verdicts: Sequence[Verdict], nearest: Array, stores: Sequence[str])
         for file, original, kind, reason in group:
             same = file.row == original or (file.content and file.content == group[0].file.content)
             gap = 0 if same else float(nearest[file.row])
-            can_go = kind in ("exact", "near") and not file.foreign
+            can_go = kind in ("exact", "near") and not file.foreign and file.stands_alone
             rows.append(
                 (
                     *(number, file.path, kind, gap if gap < float("inf") else None, reason),

@@ -219,5 +219,5 @@ def _images(views: Sequence[View]) -> Images:
     snapshot = views[0].snapshot
     usable = np.logical_and.reduce([view.raw.covered() for view in views])
     contents = snapshot.columns("content")[0]
-    paths, source = snapshot.paths.cast("string"), snapshot.manifest.source
-    return Images(paths, contents, usable, source, snapshot.table)
+    paths, prefixes = snapshot.paths.cast("string"), snapshot.manifest.prefixes()
+    return Images(paths, contents, usable, prefixes, snapshot)

@@ -1,12 +1,13 @@
 """What goes into reading labels or qrels, and what comes out."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from ..files.columns import take
+from ..files.paths import Prefixes
 from ..kernels.arrays import Array
+from ..store.snapshot import Snapshot
 from .groups import Groups
 
 
@@ -17,8 +18,8 @@ class Images:
     paths: pa.Array  # sorted, relative to the source, with forward slashes
     contents: pa.Array  # 16-byte content hashes, null where unknown
     usable: Array  # False where some compared recipe lacks the image
-    source: str | None = None
-    table: Callable[[Sequence[str]], pa.Table] | None = None  # reads columns of the store
+    prefixes: Prefixes = ()
+    snapshot: Snapshot | None = None  # for their columns and their files
 
 
 @dataclass

@@ -1,5 +1,7 @@
 """Class labels from folders, from Wang's numbering, from a column of the store, or from a table."""
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -8,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import CbirError
-from ..files.columns import encode, integers, only, pick, strings, take, whole
+from ..files.columns import encode, integers, only, pick, strings, take, trimmed, whole
 from ..files.paths import match_paths
 from ..files.spellings import NEVER_TEXT, spelled
 from ..kernels.arrays import Array
@@ -61,17 +63,25 @@ def wang_labels(images: Images) -> Labels:
 
 
 def column_labels(column: pa.ChunkedArray, name: str) -> Labels:
-    """The values of a column of the store. A list gives its image several."""
+    """The values of a column of the store. A list, also one in JSON, gives its image several."""
     values, rows = whole(column), np.arange(len(column))
+    if values.type == pa.string() and spelled(values, r"(?s)\[.*\]").any():
+        values = pa.array(map(_as_list, values.to_pylist()), pa.list_(pa.string()))
     if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
         values, rows = pc.list_flatten(values), integers(pc.list_parent_indices(values))
     try:
-        texts = pc.utf8_trim_whitespace(values.cast(pa.string()))
+        return Labels(rows, trimmed(values.cast(pa.string())), np.full(len(rows), _BLANK))
     except pa.ArrowException:
         raise CbirError(
             f"The column {name} holds {values.type}, which cannot be a label."
         ) from None
-    return Labels(rows, only(~spelled(texts, ""), texts), np.full(len(rows), _BLANK))
+
+
+def _as_list(text: str | None) -> list[str | None]:
+    with suppress(ValueError):
+        if text and isinstance(items := json.loads(text), list):
+            return [None if item is None else str(item) for item in items]
+    return [text]
 
 
 def table_labels(table: pa.Table, name: str, images: Images) -> Labels:
@@ -89,7 +99,7 @@ def table_labels(table: pa.Table, name: str, images: Images) -> Labels:
                 f"{table['split'][wrong[0]].as_py()!r}. "
                 "Use query, gallery or ignore, or rename that column."
             )
-    rows = match_paths(typed, images.paths, images.source)
+    rows = match_paths(typed, images.paths, images.prefixes)
     names, voided = _class_names(whole(table["label"]))
     labels = Labels(rows, names, splits, typed, voided)
     query, gallery, ignore = (

@@ -88,7 +88,7 @@ def _parse(text: str, name: str) -> tuple[Array, pa.Array, pa.Array, Array]:
 
 def _match(ids: pa.Array, images: Images) -> Array:
     codes, words = encode(ids)
-    rows = match_paths(strings(map(unquote, words.to_pylist())), images.paths, images.source)
+    rows = match_paths(strings(map(unquote, words.to_pylist())), images.paths, images.prefixes)
     if len(missed := np.flatnonzero(rows < 0)):
-        rows[missed] = match_paths(take(words, missed), images.paths, images.source)
+        rows[missed] = match_paths(take(words, missed), images.paths, images.prefixes)
     return np.asarray(rows[codes])

@@ -194,9 +194,9 @@ def _judge(
         if isinstance(given, str) and given.lower() in _SCHEMES:
             scheme, origin = _SCHEMES[given.lower()]
             read.append(scheme(images))
-        elif isinstance(given, str) and given.startswith(labelling.COLUMN) and images.table:
+        elif isinstance(given, str) and given.startswith(labelling.COLUMN) and images.snapshot:
             name = given.removeprefix(labelling.COLUMN)
-            read.append(labelling.column_labels(images.table([name])[0], name))
+            read.append(labelling.column_labels(images.snapshot.table([name])[0], name))
             origin = f"share the query's value in the column {name}"
         else:
             name = table_name(given)

@@ -95,11 +95,13 @@ def positions(values: Column, among: Column) -> np.ndarray:
 
 
 def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """The table with just these columns. Those that it lacks are null."""
-    columns = [
-        table[field.name] if field.name in table.column_names else pa.nulls(len(table), field.type)
-        for field in schema
-    ]
+    """The table with just these columns, in these types. Those that it lacks are null."""
+    present = dict(zip(table.column_names, table.columns, strict=True))
+    columns = []
+    for field in schema:
+        if (column := present.get(field.name)) is None:
+            column = pa.nulls(len(table), field.type)
+        columns.append(column if column.type == field.type else column.cast(field.type, safe=False))
     return pa.Table.from_arrays(columns, schema=schema)
 
 

@@ -16,7 +16,9 @@ from .headers import candidates, name_columns
 
 _DELIMITERS = ",;\t|"
 _LINES_BEFORE_HEADER = 50
-_FILE_NAME = re.compile(r".*\.(avif|bmp|gif|hei[cf]|jpe?g|png|tiff?|webp)", re.IGNORECASE)
+_FILE_NAME = re.compile(
+    r"https?://.*|.*\.(avif|bmp|gif|hei[cf]|jpe?g|png|tiff?|webp)", re.IGNORECASE
+)
 
 
 def decode(data: bytes, name: str) -> str:

@@ -9,8 +9,12 @@ SYNONYMS = {
     "path": {"file", "filename", "filepath", "image", "imagefile", "imagename", "imagepath"},
     "label": {"category", "class", "classname", "labels"},
 }
-# What the lists of benchmarks call these columns. They count only where no synonym is there.
-_BENCHMARK_NAMES = {"label": {"classid", "itemid"}, "split": {"evaluationstatus"}}
+# What the lists of data sets call these columns. They count only where no synonym is there.
+_BENCHMARK_NAMES = {
+    "path": {"url", "uri", "link", "imageurl", "imgurl", "imagelink", "originalurl"},
+    "label": {"classid", "itemid"},
+    "split": {"evaluationstatus"},
+}
 
 
 def _key(title: str) -> str:

@@ -63,6 +63,11 @@ class Location:
     __repr__ = __str__
 
     @property
+    def plain(self) -> str:
+        """The path, or the URL without its query and its password."""
+        return self.url if self.is_local else str(self).partition("?")[0]
+
+    @property
     def is_local(self) -> bool:
         return "://" not in self.url
 
@@ -91,12 +96,17 @@ class Location:
 
     def child(self, name: str) -> "Location":
         base, mark, query = (self.url, "", "") if self.is_local else self.url.partition("?")
-        return Location(f"{base}/{name}{mark}{query}")
+        return Location(f"{base.removesuffix('/')}/{name}{mark}{query}")
+
+    def without(self, tail: str) -> "Location":
+        """The folder that this is the `child` of under that name."""
+        base, mark, query = (self.url, "", "") if self.is_local else self.url.partition("?")
+        return Location((base.removesuffix(f"/{tail}") or "/") + mark + query)
 
     def same_as(self, other: "Location") -> bool:
         if self.is_local and other.is_local:
             return os.path.realpath(self.url) == os.path.realpath(other.url)
-        return str(self).partition("?")[0] == str(other).partition("?")[0]
+        return self.plain == other.plain
 
     def read(self, name: str = "") -> bytes:
         if self.is_local:

@@ -1,6 +1,7 @@
 """Find the stored paths that a user means, who may type them in other ways."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,23 +13,24 @@ from .columns import (
     flags,
     index_in,
     integers,
-    only,
     positions,
     strings,
     take,
     whole,
 )
 
+Prefixes = Sequence[tuple[str, str]]
+"""What may be typed in front of a path, each with what is stored in its place."""
 _STRETCH = 2**15
 
 
 def match_paths(
-    typed: pa.Array | pa.ChunkedArray, stored: pa.Array | pa.ChunkedArray, source: str | None
+    typed: pa.Array | pa.ChunkedArray, stored: pa.Array | pa.ChunkedArray, prefixes: Prefixes = ()
 ) -> np.ndarray:
     """For each typed path, its index among the stored ones, or -1.
 
     A path that is not stored as typed may differ by backslashes, a leading `./`, Unicode normal
-    form, or the source or its folder's name in front. One that fits two images matches neither.
+    form, or one of the `prefixes` in front. One that fits two images matches neither.
     """
     typed, stored = whole(typed).cast(pa.string()), whole(stored).cast(pa.string())
     rows = index_in(typed, stored)
@@ -40,14 +42,16 @@ def match_paths(
     owners[codes] = np.arange(len(codes))
     owners[np.bincount(codes) > 1] = -1
     paths = _normalized(take(typed, missed))
-    readings = [paths]
-    for prefix in _prefixes(source):
-        rest = pc.utf8_slice_codeunits(paths, len(prefix))
-        readings.append(only(flags(pc.starts_with(paths, prefix)), rest))
-    found = np.array([index_in(reading, spellings) for reading in readings])
-    best = found.max(axis=0)
-    certain = (best >= 0) & ((found == best) | (found < 0)).all(axis=0)
-    rows[missed[certain]] = owners[best[certain]]
+    readings, askers = [paths], [np.arange(len(paths))]
+    for pair in dict.fromkeys(prefixes):
+        prefix, ours = _normalized(strings(pair)).to_pylist()
+        askers.append(np.flatnonzero(flags(pc.starts_with(paths, prefix))))
+        readings.append(pc.utf8_replace_slice(paths.take(askers[-1]), 0, len(prefix), ours))
+    found, asker = index_in(pa.concat_arrays(readings), spellings), np.concatenate(askers)
+    found, asker, best = found[found >= 0], asker[found >= 0], np.full(len(paths), -1)
+    best[asker] = found
+    best[asker[best[asker] != found]] = -1
+    rows[missed[best >= 0]] = owners[best[best >= 0]]
     return rows
 
 
@@ -65,21 +69,15 @@ def _normalized(paths: pa.Array) -> pa.Array:
     return pc.utf8_normalize(pc.replace_substring_regex(paths, r"^(file:|\./)", ""), "NFD")
 
 
-def _prefixes(source: str | None) -> list[str]:
-    if not source:
-        return []
-    if "://" in source:
-        source = source.partition("?")[0]
-    root = _normalized(strings([source + "/"]))[0].as_py()
-    return [root, root.rstrip("/").rpartition("/")[2] + "/"]
-
-
 def first_from(paths: pa.Array | pa.ChunkedArray, path: str) -> int:
     """The first row of ascending paths that is not before this one."""
     return bisect_left(paths, path, key=lambda stored: stored.as_py())
 
 
 def under(paths: pa.Array | pa.ChunkedArray, folder: str) -> slice:
+    """The rows of ascending paths that lie in a folder. All lie in the one without a name."""
+    if not folder:
+        return slice(0, len(paths))
     # "0" is the character after "/".
     return slice(first_from(paths, f"{folder}/"), first_from(paths, f"{folder}0"))
 

@@ -1,43 +1,42 @@
 """The one decoder: a file's bytes to the upright sRGB pixels that a viewer would show."""
 
-import io
 import pickle
 import subprocess
-from contextlib import suppress
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from datetime import datetime
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-import simplejpeg
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import Image
 
 from ..errors import BadImageError
 from ..kernels.arrays import Array, Pixels
 from ..runtime.children import start_module
 from ..sources.limits import too_large
+from . import metadata
+from .colors import in_srgb, made_opaque, srgb_transform
 from .crops import Box
-from .formats import open_image
-from .limits import MAX_PIXELS
+from .formats import Opened, open_image
+from .jpeg import jpeg_pixels
+from .limits import MAX_PIXELS, room
+from .png import without_long_metadata
+from .quiet import NoisyError
+from .ranges import Range
+from .samples import Samples
 
-SHORT_SIDE, LONG_SIDE = 256, 384
+Result = TypeVar("Result")
 
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+_STRETCH_PIXELS = 2**20
 
 
 class WorkingImage(NamedTuple):
-    """Pixels, `rows x columns x 3`, and the upright size of the file that they came from."""
+    """Pixels, `rows x columns x 3`, and what their file tells: its upright size and its shot."""
 
     pixels: Pixels
     width: int
     height: int
+    taken: datetime | None = None
+    camera: str | None = None
 
 
 def decode(
@@ -49,31 +48,44 @@ def decode(
     left, top, right and bottom as fractions of the upright picture, and is cut before reducing.
     """
     try:
-        return decode_here(data, crop, max_pixels, zoom)
-    except (Image.DecompressionBombError, Warning):
-        # The calling program's settings stand in the way, and they are not ours to change.
+        return decode_here(data, crop, max_pixels, zoom, muted=False)
+    except (Image.DecompressionBombError, Warning, NoisyError):
+        # The calling program's settings and its terminal are not ours to change.
         return _decode_apart(data, crop, max_pixels, zoom)
 
 
-def decode_here(data: bytes, crop: Box | None, max_pixels: int, zoom: int = 1) -> WorkingImage:
-    """Under this process's settings: its limit for TIFF, GIF and WebP, and its warning filters."""
+def decode_here(
+    data: bytes, crop: Box | None, max_pixels: int, zoom: int, muted: bool
+) -> WorkingImage:
+    """Under this process's settings: its limit for GIF and WebP, and its warning filters."""
+
+    def read(data: bytes) -> WorkingImage:
+        image, data = open_image(data, max_pixels, zoom / _kept(crop), muted)
+        return working_image(image, crop, data, zoom)
+
+    return with_reasons(read, data)
+
+
+def with_reasons(read: Callable[[bytes], Result], data: bytes) -> Result:
+    """`read(data)`, with the faults of a file as BadImageError."""
     if reason := too_large(len(data)) if data else "the file is empty":
         raise BadImageError(reason)
     try:
-        image = open_image(data)
-        if image.width * image.height > max_pixels:
-            raise BadImageError(f"over the limit of {max_pixels:,} pixels")
-        return from_pillow(image, crop, data, zoom)
-    except (BadImageError, MemoryError, Image.DecompressionBombError, Warning):
+        try:
+            return read(data)
+        except ValueError as error:
+            if "MAX_TEXT" not in str(error):
+                raise
+        return read(without_long_metadata(data))
+    except (BadImageError, MemoryError, Image.DecompressionBombError, Warning, NoisyError):
         raise
-    except UnidentifiedImageError:
-        raise BadImageError("not an image in a supported format") from None
     except Exception as error:  # Each codec has its own ways to say that a file is damaged.
-        raise BadImageError(f"cannot be decoded: {error}") from error
+        raise BadImageError(f"cannot be decoded: {str(error) or repr(error)}") from error
 
 
-def _decode_apart(data: bytes, crop: Box | None, max_pixels: int, zoom: int = 1) -> WorkingImage:
-    with start_module(f"{__package__}.lone_decoder", stdout=subprocess.PIPE) as child:
+def _decode_apart(data: bytes, crop: Box | None, max_pixels: int, zoom: int) -> WorkingImage:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with start_module(f"{__package__}.lone_decoder", **pipes) as child:
         answer = child.communicate(pickle.dumps((data, crop, max_pixels, zoom)))[0]
     outcome: WorkingImage | Exception = (
         pickle.loads(answer) if answer else BadImageError("crashed the decoder")
@@ -83,140 +95,101 @@ def _decode_apart(data: bytes, crop: Box | None, max_pixels: int, zoom: int = 1)
     return outcome
 
 
-def from_pillow(
-    image: Image.Image, crop: Box | None = None, data: bytes | None = None, zoom: int = 1
+def working_image(
+    image: Opened, crop: Box | None = None, data: bytes | None = None, zoom: int = 1
 ) -> WorkingImage:
-    """The working image of an open picture. Given its file's `data`, it may be altered."""
-    left, top, right, bottom = crop or (0, 0, 1, 1)
-    kept = min(right - left, bottom - top) / zoom
-    (width, height), factor = image.size, _reduction(image.width * kept, image.height * kept)
-    pixels: Any = None
-    if data is not None and image.format in ("JPEG", "MPO"):
-        pixels = jpeg_pixels(image, data, min(factor, 8))
-        factor //= min(factor, 8)
-    else:
-        image.load()  # Some formats turn themselves upright here.
-        width, height = image.size
-    turn, profile = upright_turn(image), image.info.get("icc_profile")
-    if pixels is not None:
+    """Of an open picture. `data` is its file, if it has just been opened from that."""
+    shrink = _kept(crop) / zoom
+    factor = _reduction(image.size[0] * shrink, image.size[1] * shrink)
+    pixels, done = loaded(image, data, min(factor, 8))
+    tags, profile = tags_in(image), image.info.get("icc_profile")
+    turn, factor = metadata.upright_turn(tags), factor // done
+    width, height = image.info["size"] if image.format == "RAW" else image.size
+    if turn in metadata.SIDEWAYS:
+        width, height = height, width
+    facts = width, height, metadata.taken(tags), metadata.camera(tags)
+    if isinstance(pixels, np.ndarray):
         if not (turn is not None or crop or factor > 1 or srgb_transform(profile, "RGB")):
-            return WorkingImage(pixels, width, height)
-        image = Image.fromarray(pixels)
-    image = made_opaque(in_eight_bits(image))
-    if factor > 1:
-        image = image.reduce(factor)
-    image = in_srgb(image, profile)
+            return WorkingImage(pixels, *facts)
+        pixels = Image.fromarray(pixels)
+    shown = in_srgb(_reduced(pixels, factor), profile)
     if turn is not None:
-        image = image.transpose(turn)
-        if turn in (_UPRIGHT[5], _UPRIGHT[6], _UPRIGHT[7], _UPRIGHT[8]):
-            width, height = height, width
+        shown = shown.transpose(turn)
     if crop:
-        x, y = int(left * image.width), int(top * image.height)
-        box = x, y, max(x + 1, round(right * image.width)), max(y + 1, round(bottom * image.height))
-        image = image.crop(box)
-        image = image.reduce(_reduction(image.width / zoom, image.height / zoom))
-    return WorkingImage(np.asarray(image), width, height)
+        left, top, right, bottom = crop
+        x, y = int(left * shown.width), int(top * shown.height)
+        box = x, y, max(x + 1, round(right * shown.width)), max(y + 1, round(bottom * shown.height))
+        shown = shown.crop(box)
+        shown = shown.reduce(_reduction(shown.width / zoom, shown.height / zoom))
+    return WorkingImage(np.asarray(shown), *facts)
+
+
+def loaded(image: Opened, data: bytes | None, factor: int) -> tuple[Opened | Pixels, int]:
+    """The decoded picture, and by how much it is reduced. Only a JPEG takes up that `factor`."""
+    if isinstance(image, Samples):
+        return image, 1
+    if data is not None and image.format in ("JPEG", "MPO"):
+        return jpeg_pixels(image, data, factor), factor
+    image.load()  # Some formats turn themselves upright here.
+    if image.mode[0] in "IF":
+        return Samples.of(np.asarray(image), no_data=image.info.get("transparency")), 1
+    return image, 1
+
+
+def tags_in(image: Opened) -> Image.Exif:
+    """Those of a picture that has been `loaded`."""
+    return metadata.tags_of(image.info.get("exif") if isinstance(image, Samples) else image)
 
 
 def from_array(array: Array, crop: Box | None = None, zoom: int = 1) -> WorkingImage:
-    """The working image of a gray, RGB or RGBA array: integers, or floats from 0 to 1."""
+    """The working image of a gray, RGB or RGBA array: integers, or floats up to 1 or to 255."""
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
     if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
         raise BadImageError(
             f"an image array is rows x columns, with 1, 3 or 4 channels last, not {array.shape}"
         )
-    return from_pillow(Image.fromarray(_scale_samples(array)), crop, zoom=zoom)
+    given = None
+    if array.dtype.kind not in "iu":  # Unlike a file's, their range is agreed.
+        low, high = array.min(), array.max()
+        if not (low >= 0 and high <= 255):
+            raise BadImageError(f"an array of floats must lie from 0 to 1, not {low} to {high}")
+        given = Range(0, 1 if high < 2 else 255)
+    return working_image(Samples.of(array, given_range=given), crop, zoom=zoom)
 
 
-def jpeg_pixels(image: Image.Image, data: bytes, factor: int) -> Pixels | None:
-    """Reduced pixels of a sound color JPEG; or None, with Pillow set to reduce likewise.
+def _reduced(image: Opened, factor: int) -> Image.Image:
+    """Opaque and smaller. It takes a stretch of rows at a time, so as to copy no large picture."""
+    if isinstance(image, Image.Image) and (factor == 1 or _is_plain(image)):
+        return made_opaque(image) if factor == 1 else image.reduce(factor)
+    (width, height), whole = image.size, None
+    step = factor * max(1, _STRETCH_PIXELS // (width * factor))
+    for top in range(0, height, step):
+        bottom = min(top + step, height)
+        rows = (
+            image.rows(top, bottom)
+            if isinstance(image, Samples)
+            else image.crop((0, top, width, bottom))
+        )
+        small = made_opaque(rows).reduce(factor)
+        if whole is None:
+            whole = Image.new(small.mode, (small.width, -(-height // factor)))
+        elif whole.mode != small.mode:  # Only some stretches of a gray picture have no data.
+            whole = whole.convert("RGB")
+        whole.paste(small, (0, top // factor))
+    if whole is None:
+        raise BadImageError("the picture has no pixels")
+    return whole
 
-    Both use libjpeg-turbo and give the same pixels. simplejpeg is a third faster, since it writes
-    straight into an array, but it refuses the files that bend the standard.
-    """
-    if image.mode == "RGB":
-        width, height = (-(-side // factor) for side in image.size)
-        with suppress(ValueError):
-            pixels: Pixels = simplejpeg.decode_jpeg(data, min_width=width, min_height=height)
-            if pixels.shape == (height, width, 3):
-                return pixels
-    image.draft(None, (image.width // factor, image.height // factor))
-    return None
+
+def _is_plain(image: Image.Image) -> bool:
+    return image.mode in ("RGB", "L", "CMYK") and not image.has_transparency_data
+
+
+def _kept(crop: Box | None) -> float:
+    left, top, right, bottom = crop or (0, 0, 1, 1)
+    return min(right - left, bottom - top)
 
 
 def _reduction(width: float, height: float) -> int:
-    room = min(min(width, height) / SHORT_SIDE, max(width, height) / LONG_SIDE)
-    return 1 << max(int(room).bit_length() - 1, 0)
-
-
-def upright_turn(image: Image.Image) -> Image.Transpose | None:
-    try:
-        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except Warning:
-        raise
-    except Exception:  # Viewers show a picture whose EXIF block is garbage.
-        return None
-
-
-def in_eight_bits(image: Image.Image) -> Image.Image:
-    if image.mode[0] not in "IF":
-        return image
-    samples = np.asarray(image)
-    gray = _scale_samples(samples)
-    if "transparency" in image.info:
-        gray[samples == image.info["transparency"]] = 255
-    return Image.fromarray(gray)
-
-
-def _scale_samples(samples: Array) -> Pixels:
-    """To 8 bits. Instruments often fill only the low 12 of 16 bits, which would look black."""
-    if samples.dtype == np.uint8:
-        return samples
-    low, high = samples.min(), samples.max()
-    if samples.dtype.kind in "iu" and low >= 0 and high < 65536:
-        depth = next(bits for bits in (8, 12, 16) if int(high) < 1 << bits)
-        return (samples >> (depth - 8)).astype(np.uint8)
-    if not (low >= 0 and high <= 255):
-        raise BadImageError(
-            f"samples from {low} to {high} have no agreed range; save it with 8 or 16 bits"
-        )
-    # Resampling leaves floats that were scaled to 1 a little above it.
-    scaled: Array = samples * (255.0 if high < 2 else 1.0)
-    return np.minimum(scaled + 0.5, 255).astype(np.uint8)
-
-
-def made_opaque(image: Image.Image) -> Image.Image:
-    if image.has_transparency_data:
-        image = image if image.mode == "RGBA" else image.convert("RGBA")
-        white = Image.new("RGB", image.size, "white")
-        white.paste(image, mask=image)
-        return white
-    if image.mode in ("RGB", "L", "CMYK"):
-        return image
-    return image.convert("L" if image.mode == "1" else "RGB")
-
-
-def in_srgb(image: Image.Image, profile: object) -> Image.Image:
-    if transform := srgb_transform(profile, image.mode):
-        return transform.apply(image)
-    return image if image.mode == "RGB" else image.convert("RGB")
-
-
-@lru_cache(maxsize=32)
-def srgb_transform(profile: object, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """From a profile to sRGB; None if the profile is unusable or is sRGB itself."""
-    if not isinstance(profile, bytes):
-        return None
-    try:
-        transform = ImageCms.buildTransform(
-            io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB"
-        )
-    except ImageCms.PyCMSError:
-        return None
-    if mode == "RGB":
-        cube = np.indices((16, 16, 16), np.uint8).reshape(3, 64, 64).transpose(1, 2, 0) * 17
-        moved = np.asarray(transform.apply(Image.fromarray(cube)), np.int16) - cube
-        if np.abs(moved).max() <= 1:
-            return None
-    return transform
+    return 1 << max(int(room(width, height)).bit_length() - 1, 0)

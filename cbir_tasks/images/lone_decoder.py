@@ -1,4 +1,4 @@
-"""A process that decodes one file under Pillow settings of our own. It speaks in pickles."""
+"""A process that decodes one file unheard, under our own Pillow settings. It speaks in pickles."""
 
 import pickle
 import sys
@@ -16,7 +16,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     outcome: object
     try:
-        outcome = decode_here(data, crop, max_pixels, zoom)
+        outcome = decode_here(data, crop, max_pixels, zoom, muted=True)
     except Image.DecompressionBombError:
         outcome = BadImageError(f"over the limit of {max_pixels:,} pixels")
     except (BadImageError, MemoryError) as error:

@@ -1,12 +1,12 @@
 """Small JPEGs of images, for reports and pages."""
 
 import io
+from collections.abc import Callable
 
 from PIL import Image
 
 from ..errors import CbirError
 from ..kernels.arrays import Pixels
-from ..sources.kinds import open_source
 from .decoding import decode
 
 
@@ -18,16 +18,14 @@ def small_jpeg(pixels: Pixels, side: int) -> bytes:
     return buffer.getvalue()
 
 
-def source_pixels(source: str | None, path: str) -> Pixels | None:
-    """The working image of a source's file; None where there is no source, or it is offline."""
-    if source is None or ".." in path.split("/"):
-        return None
+def source_pixels(read: Callable[[str], bytes], path: str) -> Pixels | None:
+    """The working image of the file that `read` gives; None if it is not to be had."""
     try:
-        return decode(open_source(source).read(path)).pixels
+        return decode(read(path)).pixels
     except (OSError, CbirError):
         return None
 
 
-def thumbnail(source: str | None, path: str, side: int = 160) -> bytes | None:
-    pixels = source_pixels(source, path)
+def thumbnail(read: Callable[[str], bytes], path: str, side: int = 160) -> bytes | None:
+    pixels = source_pixels(read, path)
     return None if pixels is None else small_jpeg(pixels, side)

@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..files.columns import integers, put
+from ..files.columns import conform, integers, put
 from ..store.catalog import CATALOG
 from ..store.manifest import StoredFeature
 from ..store.receipts import Receipt
 from ..store.segments import by_segment
-from .partition import check_shape
+from .work import check_shape
 
 
 def fitting(receipts: Sequence[Receipt], stored: dict[str, StoredFeature]) -> list[Receipt]:
@@ -26,7 +26,7 @@ def pooled(
     receipts: Sequence[Receipt], keys: Collection[str], stored: dict[str, StoredFeature]
 ) -> pa.Table:
     """The receipts' rows, with their segments added to `stored` and addresses to match."""
-    tables = [receipt.rows.select(CATALOG.names) for receipt in receipts]
+    tables = [conform(receipt.rows, CATALOG) for receipt in receipts]
     for key in keys:
         offers = [(n, r.features[key]) for n, r in enumerate(receipts) if key in r.features]
         if not offers:

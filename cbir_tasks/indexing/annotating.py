@@ -36,7 +36,7 @@ def run_annotation(store: Place, table: TableLike | None, drop: Sequence[str]) -
         revision, rows = Revision(files, base), np.empty(0, int)
         paths = revision.read(["path"])["path"]
         if given is not None:
-            rows = match_paths(given["path"], paths, base.source)
+            rows = match_paths(given["path"], paths, base.prefixes())
             refuse_repeats(given["path"], rows, paths)
         revision.drop_columns([USER + name for name in drop])
         if given is not None:

@@ -38,8 +38,9 @@ class Changes:
         gone = images | (is_damaged(known) & listed)
         gone[origin[origin >= 0]] = False
         self._removed = np.flatnonzero(gone)
-        self.lost = int(np.sum(gone & images) + np.sum(conditions["damaged"]))
-        """Images that the store had and has no more: gone, or damaged."""
+        lost = np.concatenate([np.flatnonzero(gone & images), origin[conditions["damaged"]]])
+        self.lost = known["path"].take(lost)
+        """The paths of images that the store had and has no more: gone, or damaged."""
 
     def are(self, kind: str) -> Array:
         """Which new rows changed in this way."""

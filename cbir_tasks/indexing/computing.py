@@ -15,10 +15,12 @@ from ..kernels.arrays import Array
 from ..runtime.cluster import Cluster
 from ..runtime.threads import lone_threads
 from ..runtime.watchdog import WorkerDied
+from ..sources.listing import FILES
 from ..store.commits import mark
 from ..store.receipts import Receipt, work_files
-from .partition import Done, Task, compute_partition, record_skip, rehearse, running
+from .partition import as_wanted, compute_partition, record_skip, rehearse, running
 from .reading import check_stalls, read_one
+from .task import Done, Task
 
 _SMALL_SECONDS = 8
 _PARTITION_SECONDS = 60
@@ -32,6 +34,10 @@ class Computed:
     receipts: list[Receipt] = field(default_factory=list)
     decoded: int = 0
 
+    def add(self, done: Done) -> None:
+        self.receipts.append(done.receipt)
+        self.decoded += done.decoded
+
 
 def compute(
     task: Task,
@@ -42,42 +48,64 @@ def compute(
     computed: Computed,
 ) -> None:
     """Index the pending rows of `files`. Each of them ends up in one receipt of `computed`."""
-    if computed.receipts:  # From an earlier try, which a passing fault ended.
+    if computed.receipts:  # From scanning shards, or from a try that a passing fault ended.
         done = pa.concat_tables(receipt.rows.select(["path"]) for receipt in computed.receipts)
         pending = pending[~flags(pc.is_in(files["path"].take(pending), done["path"]))]
     if not len(pending):
         return
-    sizes = np.maximum(integers(files["size"])[pending], 0)
+    pending = task.source.in_order(files, pending)
+    seconds = estimate(task, np.maximum(integers(files["size"])[pending], 0))
+    with placed(task, cluster, seconds.sum()) as here:
+        cuts = _cuts(seconds, cluster.width(), partition_size)
+        partitions: Iterable[pa.Table] = (
+            _addressed(task, files, r) for r in np.split(pending, cuts)
+        )
+        with cluster.monitor.progress("Indexing", len(pending)) as advance:
+            if here:  # What hangs here goes on to workers, which can be ended.
+                with announced(task, cluster, here) as told, lone_threads():
+                    partitions = _Run(told, cluster, advance, computed).some(partitions, here=True)
+            if partitions:
+                with announced(task, cluster, here=False) as told:
+                    _Run(told, cluster, advance, computed).all(partitions)
+
+
+def estimate(task: Task, sizes: Array) -> Array:
+    """The rough seconds that files of these sizes take."""
     describing = sum(feature.milliseconds for feature in task.features)
-    seconds = (describing + 0.3 + sizes / 80_000) / 1000 + task.source.latency
-    mark(task.store)
-    # A run that died in its own process left its beacon. Workers can outlive the same cause.
-    casualties = work_files(task.store, ".here")
-    here = cluster.stays_here(seconds.sum() < _SMALL_SECONDS and not casualties)
-    if not here:
-        for feature in task.features:
-            if feature.descriptor.workers and (most := feature.descriptor.workers()):
-                cluster.prefer(most)
-    cuts = _cuts(seconds, cluster.width(), partition_size)
-    partitions: Iterable[pa.Table] = (files.take(rows) for rows in np.split(pending, cuts))
-    with cluster.monitor.progress("Indexing", len(pending)) as advance:
-        if here:  # What hangs here goes on to workers, which can be ended.
-            with _announced(task, "here") as announced, lone_threads():
-                partitions = _Run(announced, cluster, advance, computed).some(partitions, here=True)
-        if partitions:
-            with _announced(task, "away") as announced:
-                _Run(announced, cluster, advance, computed).all(partitions)
-    task.store.delete(casualties)
+    return np.asarray((describing + 0.3 + sizes / 80_000) / 1000 + task.source.latency)
 
 
 @contextmanager
-def _announced(task: Task, where: str) -> Iterator[Task]:
+def placed(task: Task, cluster: Cluster, seconds: float) -> Iterator[bool]:
+    """Whether work of this length runs in this process. If not, the cluster is sized for it."""
+    mark(task.store)
+    # A run that died in its own process left its beacon. Workers can outlive the same cause.
+    casualties = work_files(task.store, ".here")
+    if not (here := cluster.stays_here(seconds < _SMALL_SECONDS and not casualties)):
+        for feature in task.features:
+            if feature.descriptor.workers and (most := feature.descriptor.workers()):
+                cluster.prefer(most)
+    yield here
+    task.store.delete(casualties)
+
+
+def _addressed(task: Task, files: pa.Table, rows: Array) -> pa.Table:
+    files = files.select(FILES.names).take(rows)
+    if task.source.are_trees:
+        return files
+    addresses = [file.address for file in task.source.locate(files)]
+    return files.append_column("address", pa.array(addresses, pa.string()))
+
+
+@contextmanager
+def announced(task: Task, cluster: Cluster, here: bool) -> Iterator[Task]:
     """The task with a beacon, which is in the store for as long as the run wants results."""
-    beacon = f"work/{new_name()}.{where}"
+    beacon = f"work/{new_name()}.{'here' if here else 'away'}"
+    source = task.source if here else task.source.shared_among(cluster.width())
     task.store.write({beacon: b"running\n"})
     running.add(beacon)
     try:
-        yield replace(task, beacon=beacon)
+        yield replace(task, beacon=beacon, source=source)
     finally:
         running.discard(beacon)
         task.store.delete([beacon])
@@ -127,9 +155,8 @@ class _Run:
             self.stalled += done.stalled
             check_stalls(self.task.source, self.stalled)
             if not here:
-                self._check_sight(done)
-            self.computed.receipts.append(done.receipt)
-            self.computed.decoded += done.decoded
+                self._check_sight(files, done)
+            self.computed.add(done)
             self.advance(len(files))
         return lost
 
@@ -137,16 +164,18 @@ class _Run:
         """Fail if workers die with no image at all, since then no image is to blame."""
         list(self.cluster.map(rehearse, self.task, [None], here=False))
 
-    def _check_sight(self, done: Done) -> None:
+    def _check_sight(self, files: pa.Table, done: Done) -> None:
         """Fail if a worker could read none of its files, though the driver can."""
         rows = done.receipt.rows
-        failed = rows.filter(flags(rows["retry"]))
+        failed = np.flatnonzero(flags(rows["retry"]))
         if len(failed) and rows["content"].null_count == len(rows) and not done.stalled:
-            path, reason = failed["path"][0].as_py(), failed["reason"][0].as_py()
-            if isinstance(read_one(self.task.source, path, 0, self.task.timeout), bytes):
+            (file,), reason = as_wanted(files.take(failed[:1])), rows["reason"][failed[0]].as_py()
+            if (file.address or "").startswith("http"):  # Hosts come and go by themselves.
+                return
+            if isinstance(read_one(self.task.source, file, self.task.timeout), bytes):
                 raise CbirError(
-                    f"A worker on {done.host} cannot see the source {self.task.source}: {path} "
-                    f"{reason}.\nGive the workers its mount or its credentials."
+                    f"A worker on {done.host} cannot see the source {self.task.source}: "
+                    f"{file.path} {reason}.\nGive the workers its mount or its credentials."
                 )
 
 

@@ -77,11 +77,11 @@ class Import:
         revision.set_columns(rows[lines], columns)
         update = {"recipes": list(recipes.values()), "features": base.features | {key: feature}}
         manifest = base.model_copy(update=update)
-        if base.source is None:
+        if not base.sources:
             new = put(new, key, pc.add(new["line"], first))
             _follow_vectors(revision, manifest.fingerprints(imported=True), key, new, appending)
         manifest = commit(self._files, finish(self._files, revision.finish(manifest)), "import")
-        unmatched = (rows < 0) & (base.source is not None)
+        unmatched = (rows < 0) & bool(base.sources)
         return {
             "snapshot": manifest.snapshot,
             "images": manifest.images,
@@ -113,13 +113,13 @@ class Import:
 
         Only a store without a source gains images from an import.
         """
-        paths, source = self._paths, revision.manifest.source
+        paths, alone = self._paths, not revision.manifest.sources
         columns, numbers = ["path", "content", "reason"], None
-        if appending and source is None:  # Most paths are new, so it pays not to compare all.
+        if appending and alone:  # Most paths are new, so it pays not to compare all.
             numbers = revision.rows_at(spellings_of(paths))
         catalog = revision.read(columns) if numbers is None else revision.take(numbers, columns)
-        rows = match_paths(paths, catalog["path"], source)
-        lines = np.flatnonzero((rows < 0) & (source is None))
+        rows = match_paths(paths, catalog["path"], revision.manifest.prefixes())
+        lines = np.flatnonzero((rows < 0) & alone)
         new = pc.replace_substring(paths.take(lines), "\\", "/").cast(pa.large_string())
         new = pc.replace_substring_regex(new, r"^(\./)+", "")
         named = rows.copy()

@@ -1,10 +1,10 @@
 """What an index run is asked to do."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..errors import CbirError, unknown
-from ..images.limits import DECODER_VERSION
+from ..files.locations import Place
 from ..recipes.loading import (
     COPIES_RECIPE,
     DEFAULT_RECIPE,
@@ -16,6 +16,7 @@ from ..recipes.loading import (
 )
 from ..recipes.model import Feature
 from ..runtime.watchdog import IMAGE_TIMEOUT
+from ..sources.lists.downloads import Downloads
 from ..store.manifest import Manifest, StoredRecipe, stored_form
 
 
@@ -25,6 +26,7 @@ class IndexOptions:
 
     recipes: Sequence[RecipeLike] = ()
     drop_recipes: Sequence[str] = ()
+    drop_sources: Sequence[Place] = ()
     include: Sequence[str] = ()
     exclude: Sequence[str] = ()
     clear_patterns: bool = False
@@ -36,6 +38,7 @@ class IndexOptions:
     max_failed_reads: int | None = None
     image_timeout: float = IMAGE_TIMEOUT
     partition_size: int | None = None
+    downloads: Downloads = field(default_factory=Downloads)
 
 
 def intended(base: Manifest, options: IndexOptions) -> tuple[Manifest, dict[str, Feature]]:
@@ -43,7 +46,7 @@ def intended(base: Manifest, options: IndexOptions) -> tuple[Manifest, dict[str,
     recipes, copies = _recipes(base, options), stored_form(load_recipe(COPIES_RECIPE))
     computed = [stored.recipe for stored in (*recipes, copies) if not stored.imported]
     features = {f.fingerprint: f for each in computed for group in features_of(each) for f in group}
-    update = {"recipes": recipes, "copies": copies.fingerprints, "decoder": DECODER_VERSION}
+    update = {"recipes": recipes, "copies": copies.fingerprints}
     kept = Manifest() if options.clear_patterns else base
     patterns = {
         "include": list(options.include) or kept.include,

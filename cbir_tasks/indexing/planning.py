@@ -11,13 +11,15 @@ import pyarrow.compute as pc
 from ..files.columns import conform, flags, gaps, index_in, integers, nullable, pick, positions, put
 from ..files.paths import join
 from ..kernels.arrays import Array
-from ..store.catalog import CATALOG, is_image
+from ..sources.columns import source_columns
+from ..store.catalog import CATALOG, PICTURE, is_current, is_image
 from .surveying import Demands, Survey, same_stamp
+from .task import Known
 
 
 @dataclass(frozen=True)
 class Draft:
-    paths: pa.ChunkedArray
+    files: pa.Table
     pool: pa.Table
     chosen: Array
     """For each file, the row of the pool that has its values, or -1."""
@@ -25,8 +27,11 @@ class Draft:
     """The files that must still be read."""
 
     def rows(self) -> pa.Table:
-        """What reading each file told, with the addresses of its features."""
-        return self.pool.take(nullable(self.chosen)).add_column(0, "path", self.paths)
+        """What reading each file told, with the addresses of its features and its columns."""
+        rows = self.pool.take(nullable(self.chosen)).add_column(0, "path", self.files["path"])
+        for name in source_columns(self.files.column_names):
+            rows = rows.append_column(name, self.files[name])
+        return rows
 
 
 @dataclass(frozen=True)
@@ -61,22 +66,25 @@ class Plan:
         if demands.rehash and len(fresh):  # A confirmed row stays as it is, addresses included.
             now, then = (pool["content"].take(nullable(rows)) for rows in (chosen, self.before))
             confirmed = flags(pc.equal(now, then)) & same_stamp(files, pool, self.before)
+            confirmed &= pick(is_current(pool), self.before, False)
             chosen = np.where(confirmed, self.before, chosen)
-        pool = fill_by_content(pool, pool, ["width", "height", *demands.computed])
+        # What today's decoder made of a content goes before what an earlier one did.
+        current = is_current(pool)
+        donors = pool if current.all() else pool.take(np.argsort(~current, kind="stable"))
+        pool = fill_by_content(pool, donors, PICTURE.names, together=True)
+        pool = fill_by_content(pool, donors, demands.computed)
         pending = np.flatnonzero(pick(demands.lacking(pool), chosen, True))
-        return Draft(files["path"], pool, chosen, pending)
+        return Draft(files, pool, chosen, pending)
 
-    def known(self, pending: Array) -> tuple[Array, Array]:
-        """Contents that a pending file may have, sorted, and which features each has."""
-        computed = self.demands.computed
-        pool = self._pool(self.adopted[:0]).select(["size", "content", *computed])
-        sizes = pc.unique(self.survey.files["size"].take(pending))
-        pool = pool.filter(pc.and_(pc.is_in(pool["size"], sizes), pool["content"].is_valid()))
-        contents, index = np.unique(_as_bytes(pool["content"]), return_inverse=True)
-        has = np.zeros((len(contents), len(computed)), bool)
-        for column, name in enumerate(computed):
-            has[index[flags(pool[name].is_valid())], column] = True
-        return contents, has
+    def known(self, pending: Array) -> Known:
+        """Contents that a pending file may have."""
+        pool, sizes = self._pool(self.adopted[:0]), self.survey.files["size"].take(pending)
+        alike = flags(pc.is_in(pool["size"], pc.unique(sizes)))
+        alike[self.before[pending][self.before[pending] >= 0]] = (
+            True  # A URL is listed without a size.
+        )
+        names = ["content", "width", "decoder", *self.demands.computed]
+        return Known.of(pool.select(names).filter(alike), self.demands.computed)
 
     def vanished(self) -> Array:
         """The old images whose paths are gone."""
@@ -84,13 +92,18 @@ class Plan:
         gone[self.before[self.before >= 0]] = False
         return np.flatnonzero(gone)
 
-    def surely_removed(self) -> int:
-        """How many vanished images cannot have moved, since no file to be read has their size."""
-        if not len(gone := self.vanished()):
-            return 0
+    def surely_removed(self) -> pa.ChunkedArray:
+        """The vanished images that cannot have moved, since no file to be read has their size."""
         files, old = self.survey.files, self.survey.old
-        sizes = files["size"].filter(~self.demands.trusts(files, old, self.before)).drop_null()
-        return int(np.sum(~flags(pc.is_in(old["size"].take(gone), sizes))))
+        gone = old.select(["path", "size"]).take(self.vanished())
+        if not len(gone):
+            return gone["path"]
+        unread = files.select(["size", "etag"]).filter(
+            ~self.demands.trusts(files, old, self.before)
+        )
+        any_size = pc.any(pc.and_(unread["size"].is_null(), unread["etag"].is_valid())).as_py()
+        may_move = flags(pc.is_in(gone["size"], unread["size"].drop_null())) | bool(any_size)
+        return gone["path"].filter(~may_move)
 
     def _pool(self, fresh: pa.Table) -> pa.Table:
         old = self.survey.old
@@ -102,24 +115,27 @@ class Plan:
         return pa.concat_tables(conform(table, schema) for table in tables)
 
 
-def fill_by_content(table: pa.Table, donors: pa.Table, names: Sequence[str]) -> pa.Table:
-    """Fill gaps in columns that depend on content alone from the first donor that has a value."""
-    rows = np.flatnonzero(gaps(table, names) & flags(table["content"].is_valid()))
+def fill_by_content(
+    table: pa.Table, donors: pa.Table, names: Sequence[str], together: bool = False
+) -> pa.Table:
+    """Fill gaps in columns that depend on content alone from the first donor that has a value.
+
+    Columns that go `together` are filled where the first of them has a gap, from one donor.
+    """
+    groups = [names] if together else [[name] for name in names]
+    leaders = [group[0] for group in groups]
+    rows = np.flatnonzero(gaps(table, leaders) & flags(table["content"].is_valid()))
     if not len(rows):
         return table
     wanted = table["content"].take(rows).combine_chunks().dictionary_encode()
     offered = index_in(donors["content"], wanted.dictionary)
-    for name in names:
-        values, theirs = integers(table[name]), integers(donors[name])
+    for group in groups:
         best = np.full(len(wanted.dictionary), -1)
-        good = np.flatnonzero((offered >= 0) & (theirs >= 0))
+        good = np.flatnonzero((offered >= 0) & ~gaps(donors, group[:1]))
         contents, firsts = np.unique(offered[good], return_index=True)
-        best[contents] = theirs[good[firsts]]
-        values[rows] = np.where(values[rows] >= 0, values[rows], best[integers(wanted.indices)])
-        table = put(table, name, nullable(values).cast(table[name].type))
+        best[contents] = good[firsts]
+        chosen = np.full(len(table), -1)
+        chosen[rows] = np.where(gaps(table, group[:1])[rows], best[integers(wanted.indices)], -1)
+        for name in group:
+            table = put(table, name, pc.coalesce(table[name], donors[name].take(nullable(chosen))))
     return table
-
-
-def _as_bytes(contents: pa.ChunkedArray) -> Array:
-    flat = contents.combine_chunks()
-    return np.frombuffer(flat.buffers()[1] or b"", "V16", len(flat), 16 * flat.offset)

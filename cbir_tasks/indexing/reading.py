@@ -7,7 +7,8 @@ from ..errors import CbirError
 from ..runtime.errands import Errand, Stalled
 from ..runtime.threads import prefetch, unless_stalled
 from ..runtime.watchdog import IMAGE_TIMEOUT
-from ..sources.source import Source
+from ..sources.combined import Sources
+from ..sources.source import Wanted
 
 Result = TypeVar("Result")
 
@@ -17,28 +18,29 @@ _ADVICE = "Check its mount and run again: finished work is kept."
 
 
 def read_each(
-    source: Source, paths: Sequence[str], sizes: Sequence[int], timeout: float
+    source: Sources, files: Sequence[Wanted], timeout: float
 ) -> Iterator[bytes | OSError]:
     """As `source.read_each`, with Stalled for a file that is silent for `timeout` seconds."""
     done = 0
     try:
-        for data in unless_stalled(source.read_each(paths, sizes), timeout):
+        for data in unless_stalled(source.read_each(files), timeout):
             yield data
             done += 1
     except Stalled:
         # A source reads several files at a stretch, so it is not known yet which one is stuck.
-        rest = zip(paths[done:], sizes[done:], strict=True)
-        yield from prefetch(lambda f: read_one(source, *f, timeout), rest, 8, lambda f: f[1])
+        yield from prefetch(
+            lambda f: read_one(source, f, timeout), files[done:], 8, lambda f: f.size
+        )
 
 
-def read_one(source: Source, path: str, size: int, timeout: float) -> bytes | OSError:
+def read_one(source: Sources, file: Wanted, timeout: float) -> bytes | OSError:
     try:
-        return Errand(lambda: source.read(path)).start().read(size, timeout)
+        return Errand(lambda: source.read(file)).start().read(file.size, timeout)
     except OSError as error:
         return error
 
 
-def check_stalls(source: Source, paths: Sequence[str]) -> None:
+def check_stalls(source: Sources, paths: Sequence[str]) -> None:
     """Fail if so many reads were given up that the run could take days."""
     if len(paths) > _MOST_STALLS:
         raise CbirError(
@@ -47,7 +49,7 @@ def check_stalls(source: Source, paths: Sequence[str]) -> None:
         )
 
 
-def answered(source: Source, work: Callable[[], Result], timeout: float) -> Result:
+def answered(source: object, work: Callable[[], Result], timeout: float) -> Result:
     """The result of work on the whole source, such as listing it, however long it is busy."""
     try:
         return Errand(work).start().result(max(timeout, IMAGE_TIMEOUT))

@@ -9,17 +9,20 @@ import pyarrow.compute as pc
 from ..files.columns import alike, conform, flags, gaps, integers, nullable, pick, put
 from ..files.paths import join
 from ..kernels.arrays import Array
-from ..store.catalog import is_image, user_columns
+from ..store.catalog import is_current, is_image, user_columns
 from ..store.revising import Revision
 from .changes import Changes
 from .pairing import pair
 from .planning import fill_by_content
 
+_REMEMBERED = "path", "size", "modified", "content", "decoder", "id", "version"
+
 
 class Succession:
     """How the catalog's `old` rows become those of the files that were `seen`.
 
-    `donors` may lend imported vectors to files of their content. Nothing is written until `apply`.
+    `donors` may lend imported vectors to files of their content. `computed` are the fingerprints of
+    the other features. Nothing is written until `apply`.
     """
 
     def __init__(
@@ -29,9 +32,10 @@ class Succession:
         seen: pa.Table,
         imported: Sequence[str],
         donors: pa.Table | None = None,
+        computed: Sequence[str] = (),
     ) -> None:
         self._revision, self._old, self._imported = revision, old, imported
-        self._candidates = _candidates(revision, seen)
+        self._computed, self._candidates = computed, _candidates(revision, seen)
         departed = conform(revision.departed(rows=self._candidates), old.schema)
         self._candidates = self._candidates[::-1]  # The last to go is the likeliest to be back.
         self._known = pa.concat_tables([old, departed.take(np.arange(len(departed))[::-1])])
@@ -71,7 +75,7 @@ class Succession:
         self._revision.forget(self._candidates[(taken | revived)[len(old) :]])
 
         attached = [*self._imported, *user_columns(old.column_names)]
-        kept = old.select(["path", "size", "modified", "content", "id", "version", *attached])
+        kept = old.select([*_REMEMBERED, *attached])
         worth = is_image(old) | _has_any(old, ["content", *attached])
         self._revision.depart(kept.filter(worth & ~taken[: len(old)]))
         overwritten = old.take(self._in_old()[self.changes.are("changed")])
@@ -80,6 +84,17 @@ class Succession:
 
     def _in_old(self) -> Array:
         return np.where(self._origin < len(self._old), self._origin, -1)
+
+    def _described_anew(self, rows: pa.Table) -> Array:
+        """Which rows may have other values than an earlier decoder gave the same content."""
+        renewed = np.zeros(len(rows), bool)
+        outdated = pick(~is_current(self._known), self._origin, False) & is_current(rows)
+        if self._computed and outdated.any():
+            before = self._known.select(self._computed).take(nullable(self._origin))
+            renewed = ~_has_any(before, self._computed)  # It had departed, without its features.
+            for name in self._computed:
+                renewed |= flags(pc.not_equal(before[name], rows[name]))
+        return np.asarray(renewed & outdated)
 
     def _carry(self, seen: pa.Table, donors: pa.Table) -> pa.Table:
         known, origin = self._known, self._origin
@@ -98,7 +113,8 @@ class Succession:
         # A row that came from an import has no content until its file is first read.
         edited = flags(pc.not_equal(rows["content"], inherited("content")))
         versions = np.where(origin < 0, ids, integers(inherited("version")))
-        versions[edited] = self._revision.new_ids(int(edited.sum()))
+        renewed = edited | self._described_anew(rows)
+        versions[renewed] = self._revision.new_ids(int(renewed.sum()))
         rows = put(rows, "version", pa.array(versions))
         if self._imported:
             names = ["content", *self._imported]

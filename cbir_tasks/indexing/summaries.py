@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..files.names import to_text
 from ..kernels.arrays import Array
 from ..recipes.model import Feature
 from ..runtime.progress import Monitor
+from ..sources.listing import Listing
 from ..store.catalog import is_damaged, is_image
 from ..store.manifest import Manifest
 from .planning import Plan
@@ -16,11 +18,11 @@ from .succession import Succession
 from .surveying import Survey
 
 Summary = dict[str, Any]
-_EXAMPLES = 10
+_EXAMPLES, _SUFFIXES = 10, 20
 
 
 def summarize(
-    manifest: Manifest, survey: Survey, succession: Succession, decoded: int, unlisted: int
+    manifest: Manifest, survey: Survey, succession: Succession, decoded: int, listing: Listing
 ) -> Summary:
     rows, counts = succession.rows, succession.changes.counts()
     arrivals = {kind: counts[kind] for kind in ("added", "changed", "moved", "returned")}
@@ -40,7 +42,8 @@ def summarize(
         "missing": manifest.missing,
         "computed": decoded,
         "failed_reads": int(np.sum(succession.failed)),
-        "unlisted_folders": unlisted,
+        "unlisted_folders": len(listing.unlisted),
+        "passed_over": _by_suffix(listing),
         "examples": succession.changes.table(_EXAMPLES // kinds).to_pylist(),
     }
 
@@ -59,20 +62,31 @@ def tell_of_trouble(monitor: Monitor, succession: Succession, seen: pa.Table, al
         monitor.note(f"{row['path']}: {row['reason']}.{others}")
 
 
-def preview(base: Manifest, features: Mapping[str, Feature], plan: Plan, pending: Array) -> Summary:
+def preview(
+    base: Manifest, features: Mapping[str, Feature], plan: Plan, pending: Array, listing: Listing
+) -> Summary:
     """What a dry run returns."""
     vanished = plan.vanished()
     return {
         "snapshot": base.snapshot,
         "dry_run": True,
         "listed": plan.survey.listed,
+        "passed_over": _by_suffix(listing),
         "to_read": len(pending),
         "new_paths": int(np.sum(plan.before[pending] < 0)),
         "vanished_paths": len(vanished),
-        "surely_removed": plan.surely_removed(),
+        "surely_removed": len(plan.surely_removed()),
         "new_descriptors": [
             feature.descriptor.name for key, feature in features.items() if key not in base.features
         ],
         "read_examples": plan.survey.files["path"].take(pending[:_EXAMPLES]).to_pylist(),
         "vanished_examples": plan.survey.old["path"].take(vanished[:_EXAMPLES]).to_pylist(),
     }
+
+
+def _by_suffix(listing: Listing) -> dict[str, int]:
+    """The commonest first. Files without a suffix, and those of any beyond, count as `other`."""
+    ranked = sorted(listing.passed_over.items(), key=lambda pair: (-pair[1], pair[0]))
+    named = {to_text(suffix): count for suffix, count in ranked[:_SUFFIXES] if suffix}
+    others = listing.passed_over.total() - sum(named.values())
+    return named | ({"other": others} if others else {})

@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..files.columns import alike, conform, flags, gaps, pick, put
-from ..files.paths import join, under
+from ..files.paths import join
 from ..kernels.arrays import Array
-from ..sources.source import FILES, Listing
-from ..store.catalog import Catalog, is_damaged, is_image
+from ..sources.columns import source_columns
+from ..sources.listing import FILES, Listing
+from ..store.catalog import Catalog, is_current, is_damaged, is_image
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,12 @@ class Demands:
 
     def trusts(self, files: pa.Table, table: pa.Table, rows: Array) -> Array:
         """For each file, whether its row of the table, if it has one, still tells what it holds."""
-        if self.rehash:
-            return np.zeros(len(files), bool)
-        doubted = ~is_image(table) if self.retry_skipped else flags(table["retry"])
-        return np.asarray(same_stamp(files, table, rows) & ~pick(doubted, rows, False))
+        return np.asarray(same_stamp(files, table, rows) & ~pick(self.doubts(table), rows, False))
+
+    def doubts(self, table: pa.Table) -> Array:
+        """Which rows' files are to be read again, though they have not changed."""
+        again = ~is_image(table) if self.retry_skipped else flags(table["retry"])
+        return np.asarray(again | ~is_current(table) | self.rehash)
 
     def lacking(self, table: pa.Table) -> Array:
         """Which rows are images without some feature."""
@@ -52,21 +55,25 @@ class Survey:
 def survey(catalog: Catalog, listing: Listing, demands: Demands, schema: pa.Schema) -> Survey:
     """Its rows have the columns of `schema`."""
     found, old, sizes, moving, unchanged, skipped = [], [], [], [], 0, 0
+    brought = source_columns(schema.names)
+    listed = pa.schema(map(schema.field, [*FILES.names, *brought]))
     ranges = [catalog.ranges(run["path"]) for run in listing.runs]
     for number, rows in enumerate(catalog.stretches()):
-        files, rows = listing.between([spans[number] for spans in ranges]), conform(rows, schema)
+        files, rows = (
+            listing.between([spans[number] for spans in ranges], listed),
+            conform(rows, schema),
+        )
         before = join(files["path"], rows["path"])
         known = demands.trusts(files, rows, before) & ~pick(demands.lacking(rows), before, False)
         # A damaged file's picture may turn up whole elsewhere, so its row is never settled.
         settled = known & ~pick(is_damaged(rows), before, False)
-        held = np.zeros(len(rows), bool)
-        for folder in listing.unlisted:
-            held[under(rows["path"], folder)] = True
+        settled &= alike(files, rows, before, brought)
+        held = listing.unseen(rows["path"])
         vanished = ~held
         held[before[before >= 0]], vanished[before[before >= 0]] = settled[before >= 0], False
         moving.append(rows.select(FILES.names).filter(vanished))
         if len(rows):
-            moving.append(files.filter(before < 0))
+            moving.append(files.select(FILES.names).filter(before < 0))
         found.append(files.filter(~settled) if settled.any() else files)
         old.append(rows.filter(~held))
         sizes += [files.select(["size"]).filter(~known), rows.select(["size"]).filter(vanished)]
@@ -75,7 +82,7 @@ def survey(catalog: Catalog, listing: Listing, demands: Demands, schema: pa.Sche
     files, rows, stamps = map(pa.concat_tables, (found, old, moving))
     donors = _donors(catalog, pc.unique(pa.concat_tables(sizes)["size"]), schema)
     if len(doubted := _look_alikes(donors, stamps, rows, listing)):
-        files = pa.concat_tables([files, doubted.select(FILES.names)]).sort_by("path")
+        files = pa.concat_tables([files, doubted.select(listed.names)]).sort_by("path")
         unread = put(doubted, "retry", pa.array(np.ones(len(doubted), bool)))
         rows, unchanged = pa.concat_tables([rows, unread]).sort_by("path"), unchanged - len(doubted)
     return Survey(files.combine_chunks(), rows, donors, len(listing), unchanged, skipped)
@@ -85,7 +92,9 @@ def same_stamp(files: pa.Table, table: pa.Table, rows: Array) -> Array:
     """For each file, whether its row of the table has its size, time and version."""
     # A file that could not be examined has no stamp to go by.
     stamped = flags(pc.or_(files["size"].is_valid(), files["etag"].is_valid()))
-    return np.asarray(stamped & alike(files, table, rows, ("size", "modified", "etag")))
+    # A URL's size is known only once it has been fetched.
+    sized = alike(files, table, rows, ["size"]) | flags(files["size"].is_null())
+    return np.asarray(stamped & sized & alike(files, table, rows, ("modified", "etag")))
 
 
 def _donors(catalog: Catalog, sizes: pa.Array, schema: pa.Schema) -> pa.Table:
@@ -112,9 +121,7 @@ def _look_alikes(
     times = pc.is_in(donors["modified"], moving["modified"].drop_null())
     rows = donors.filter(pc.and_(times, donors["etag"].is_null()))
     rows = rows.filter(join(rows["path"], unsettled["path"]) < 0)
-    listed = np.ones(len(rows), bool)
-    for folder in listing.unlisted:
-        listed[under(rows["path"], folder)] = False
+    listed = ~listing.unseen(rows["path"])
     return (
         rows.filter(listed & flags(pc.is_in(stamps(rows), stamps(moving)))) if len(rows) else rows
     )

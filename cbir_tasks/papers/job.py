@@ -48,7 +48,7 @@ def run_reproduction(corel: Place, out: Place, cluster: Cluster) -> dict[str, An
         store = Location.of(out).child("features.cbir").url if cluster.remote else scratch
         wanted: list[RecipeLike] = [*presets, quality]
         options = IndexOptions(recipes=wanted, relocate=True, allow_removals=True)
-        run_index(corel, store, options, cluster)
+        run_index([corel], store, options, cluster)
         snapshot = Snapshot.open(store)
         asked = EvaluateOptions(
             labels=_labels(snapshot), recipes=[*presets, *sweep], measures=MEASURES
@@ -58,6 +58,7 @@ def run_reproduction(corel: Place, out: Place, cluster: Cluster) -> dict[str, An
         qualities = RawValues(snapshot, choose_recipe(snapshot, "quality"))
         values = qualities.read(np.arange(snapshot.manifest.images))
         paths = snapshot.paths.to_pylist()
+        examples = _examples(snapshot, paths)
     means = values.mean(axis=0, dtype=np.float64).reshape(-1, 4).tolist()
     papers = PaperTables(evaluation, dict(zip(_SEGMENTATIONS, means, strict=True)))
     verdicts = claims.verdicts(papers.measured())
@@ -65,9 +66,7 @@ def run_reproduction(corel: Place, out: Place, cluster: Cluster) -> dict[str, An
         notes.insert(0, "This is not Corel-1000's 10 classes of 100, so the verdicts do not apply.")
     for note in notes:
         cluster.monitor.note(note)
-    write = partial(
-        write_reproduction, papers, verdicts, notes, _examples(snapshot.manifest.source, paths), out
-    )
+    write = partial(write_reproduction, papers, verdicts, notes, examples, out)
     cluster.monitor.stage("write report", write)
     report = str(Location.of(out).child("report.html"))
     return {"images": len(paths), "report": report, "verdicts": verdicts}
@@ -88,11 +87,11 @@ def _labels(snapshot: Snapshot) -> str:
     return "folder"
 
 
-def _examples(source: str | None, paths: list[str]) -> list[list[tuple[str, str, bytes]]]:
+def _examples(snapshot: Snapshot, paths: list[str]) -> list[list[tuple[str, str, bytes]]]:
     """A few images, each as its input and its segmentations."""
     rows = []
     for path in paths[len(paths) // 8 :: max(1, len(paths) // 4)]:
-        if (pixels := source_pixels(source, path)) is not None:
+        if (pixels := source_pixels(snapshot.read_file, path)) is not None:
             tile = cut(Tile(pixels), None, _AREA, (1, 1))[0]
             stages = {path: pixels, "gray, median filtered": filtered(tile, 3)}
             for method in claims.SEGMENTATION:

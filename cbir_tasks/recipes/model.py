@@ -10,13 +10,13 @@ import xxhash
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ..descriptors.declaration import Descriptor, Model
-from ..images.limits import DECODER_VERSION
 
 DistanceName = Literal[
     "euclidean", "cosine", "hausdorff", "hausdorff-values", "assignment", "keypoints"
 ]
 LARGEST_VALUE = 1e15
 """Beyond it, squared distances overflow float32."""
+_FINGERPRINT_VERSION = 1
 SET_DISTANCES = ("hausdorff", "assignment")
 Name = Annotated[str, Field(pattern=r'^[^.\s/\\:*?"<>|][^\x00-\x1f/\\:*?"<>|]*$', max_length=80)]
 """Whatever can name a file, which a recipe's results are written to."""
@@ -147,7 +147,7 @@ class Feature:
     def fingerprint(self) -> str:
         """Equal only for features whose values may be mixed."""
         name, version = self.descriptor.name, self.descriptor.version
-        identity = name, version, DECODER_VERSION, self.size, self.max_pixels, self.grid
+        identity = name, version, _FINGERPRINT_VERSION, self.size, self.max_pixels, self.grid
         declared = self.descriptor.parameters
         settings = {key: value for key, value in self.parameters.items() if declared[key].matters}
         text = json.dumps([identity, settings], sort_keys=True)

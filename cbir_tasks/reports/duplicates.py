@@ -43,16 +43,17 @@ class Review:
             row |= {name: None if row[name] is None else int(float(row[name])) for name in _NUMBERS}
 
         @cache
-        def source_of(store: str | None) -> str | None:
+        def snapshot_of(store: str | None) -> Snapshot | None:
             if store is None or to_name(store) == str(snapshot.files.location):
-                return snapshot.manifest.source
+                return snapshot
             with suppress(CbirError, OSError):
-                return Snapshot.open(to_name(store)).manifest.source
+                return Snapshot.open(to_name(store))
             return None
 
         def load(row: dict[str, Any]) -> None:
             side = 760 if len(rows) <= most // 4 else 380
-            row["jpeg"] = thumbnail(source_of(row.get("store")), row["path"], side)
+            owner = snapshot_of(row.get("store"))
+            row["jpeg"] = thumbnail(owner.read_file, row["path"], side) if owner else None
 
         list(threads().map(load, rows[:most]))
         return cls(rows, min(most, len(rows)))

@@ -18,12 +18,13 @@ Blocks = Iterable[tuple[slice, Array]]
 def publish(evaluation: Evaluation, out: Place, runs: Mapping[str, Blocks]) -> None:
     """Write the report. With `runs`, which are by recipe, write TREC files too."""
     queries, gallery, relevance = evaluation.queries, evaluation.gallery, evaluation.relevance
+
+    def small(path: str, asked: bool) -> bytes | None:
+        snapshot = (queries if asked else gallery).snapshot
+        return thumbnail(snapshot.read_file, path, 128) if snapshot else None
+
     with output_folder(out, evaluation.label_files) as folder:
-        write_report(
-            evaluation,
-            folder,
-            lambda path, asked: thumbnail((queries if asked else gallery).source, path, 128),
-        )
+        write_report(evaluation, folder, small)
         if runs:
             write_qrels(relevance, queries, gallery, folder / "qrels.txt")
         for name, blocks in runs.items():

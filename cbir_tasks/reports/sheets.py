@@ -110,12 +110,12 @@ def make_sheet(images: Any, snapshot: Snapshot) -> Sheet:
     table = _as_table(images)
     if review := Review.of(table, snapshot, _MOST_CARDS):
         return _copies_sheet(review)
-    names, source = set(table.column_names), snapshot.manifest.source
+    names, prefixes = set(table.column_names), snapshot.manifest.prefixes()
     used = names & {"path", "query", "rank", "distance", "group", "kind"}
     used |= _MATCH_COLUMNS if names >= _MATCH_COLUMNS else set()
     shown = [row for row in table.select(list(used))[:_MOST_CARDS].to_pylist() if row["path"]]
     if retyped := [row for row in shown if snapshot.find(row["path"]) is None]:
-        found = match_paths(strings(row["path"] for row in retyped), snapshot.paths, source)
+        found = match_paths(strings(row["path"] for row in retyped), snapshot.paths, prefixes)
         for row, path in zip(retyped, take(snapshot.paths, found).to_pylist(), strict=True):
             row["path"] = path or row["path"]
     if names >= {"group", "kind"}:
@@ -130,7 +130,7 @@ def make_sheet(images: Any, snapshot: Snapshot) -> Sheet:
 
     def load(card: Card) -> None:
         if snapshot.find(card.path) is not None:
-            card.jpeg = thumbnail(source, card.path, _SIDE)
+            card.jpeg = thumbnail(snapshot.read_file, card.path, _SIDE)
         else:
             with suppress(OSError, ValueError, CbirError):
                 if (file := Path(to_name(card.path))).is_file():

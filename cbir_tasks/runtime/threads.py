@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
+from itertools import chain, count, islice, takewhile
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -54,6 +55,12 @@ def prefetch(
             errand.outcome.cancel()
         for _ in range(started):
             errands.put(None)
+
+
+def in_background(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, which a `prefetch` makes one or two ahead of their use."""
+    results = prefetch(lambda _: list(islice(items, 1)), count(), 1, lambda _: 0)
+    return chain.from_iterable(takewhile(bool, results))
 
 
 def _serve(errands: "SimpleQueue[Errand[Any] | None]") -> None:

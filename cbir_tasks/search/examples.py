@@ -14,9 +14,9 @@ from ..files.names import to_text
 from ..images.crops import Box
 from ..kernels.arrays import Array, Pixels
 from ..recipes.model import LARGEST_VALUE
-from ..sources.kinds import open_source
 from ..sources.limits import is_image_name, too_large
-from ..sources.source import Source
+from ..sources.source import Patterns, Source, Wanted
+from ..sources.trees import open_tree
 from ..store.snapshot import Snapshot
 from .paths import row_of
 
@@ -52,7 +52,7 @@ class Example:
             if isinstance(self.image, np.ndarray):
                 return [decoding.from_array(self.image, self.crop, z).pixels for z in zooms]
             if isinstance(self.image, Image.Image):
-                return [decoding.from_pillow(self.image, self.crop, zoom=z).pixels for z in zooms]
+                return [decoding.working_image(self.image, self.crop, zoom=z).pixels for z in zooms]
             data = _stored_file(snapshot, self.name) if self.row >= 0 else _contents(self.image)
             return [decoding.decode(data, self.crop, zoom=z).pixels for z in zooms]
         except BadImageError as error:
@@ -70,7 +70,7 @@ class _Listed(NamedTuple):
     path: str
 
     def read(self) -> bytes:
-        return self.source.read(self.path)
+        return self.source.read(Wanted(self.path))
 
 
 def gather(
@@ -123,8 +123,8 @@ def _is_folder(image: Any) -> bool:
 
 
 def _in_folder(folder: Place) -> list[Example]:
-    source = open_source(folder)
-    listing = source.list()
+    source = open_tree(folder)
+    listing = source.list(Patterns())
     for path, reason in listing.unlisted.items():
         raise CbirError(f"Cannot list {path} in {source}: {reason}.")
     if not len(listing.files):
@@ -138,9 +138,7 @@ def _in_folder(folder: Place) -> list[Example]:
 
 def _stored_file(snapshot: Snapshot, path: str) -> bytes:
     try:
-        if snapshot.manifest.source is None:
-            raise FileNotFoundError
-        return open_source(snapshot.manifest.source).read(path)
+        return snapshot.read_file(path)
     except OSError as error:
         raise CbirError(f"Cannot read {path} from the source: {why(error)}.") from None
 

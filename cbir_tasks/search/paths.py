@@ -20,7 +20,7 @@ def row_of(snapshot: Snapshot, typed: str) -> int:
             return row
     paths = snapshot.paths
     spellings = [to_text(typed), to_text(os.path.abspath(typed))]  # noqa: PTH100 - keeps links
-    for row in match_paths(pa.array(spellings), paths, snapshot.manifest.source).tolist():
+    for row in match_paths(pa.array(spellings), paths, snapshot.manifest.prefixes()).tolist():
         if row >= 0:
             return int(row)
     example = f", such as {paths[0].as_py()}" if len(paths) else ""
@@ -35,9 +35,12 @@ def rows_in(snapshot: Snapshot, folder: str) -> slice:
 
 def _stored_folder(snapshot: Snapshot, typed: str) -> str:
     """The folder as the images' paths spell it, which for the top is empty."""
-    root = (snapshot.manifest.source or "").partition("?")[0]
-    path = f"{to_text(typed or '.')}/".removeprefix(f"{root}/").replace("\\", "/")
-    if (path := posixpath.normpath(path)) == ".":
+    path = f"{to_text(typed or '.')}/"
+    for prefix, stored in snapshot.manifest.prefixes():
+        if (prefix.startswith("/") or "://" in prefix) and path.startswith(prefix):
+            path = stored + path.removeprefix(prefix)
+            break
+    if (path := posixpath.normpath(path.replace("\\", "/"))) == ".":
         return ""
     for form in (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path)):
         if (rows := under(snapshot.paths, form)).start < rows.stop:

@@ -1,6 +1,5 @@
 """A prefix on S3 as a source. It is listed in parallel, by folders or by ranges of keys."""
 
-import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -10,7 +9,9 @@ from typing import Any
 from ..files.locations import Location
 from ..files.names import to_text
 from .limits import is_image_name
-from .source import File, Source, nanoseconds
+from .listing import File, Listing, nanoseconds
+from .source import Patterns
+from .tree import Tree
 
 _PARALLEL = 16
 _MOST_FOLDERS = 256
@@ -23,13 +24,18 @@ Step = tuple[Keys, list[Callable[[], Any]]]
 """The keys that one request found, and the requests that it leads to."""
 
 
-class Bucket(Source):
-    def _files(self, unwanted: re.Pattern[str], unlisted: dict[str, str]) -> Iterator[File]:
-        return _walk(self.location)
+class Bucket(Tree):
+    def _files(self, patterns: Patterns, listing: Listing) -> Iterator[File]:
+        for path, entry in _walk(self.location):
+            if is_image_name(path):
+                etag = entry["ETag"].strip('"')
+                yield to_text(path), entry["Size"], nanoseconds(entry["LastModified"]), etag
+            elif path[-1:] not in "/" and patterns.want(path):  # Some tools mark folders so.
+                listing.pass_over(path)
 
 
-def _walk(source: Location) -> Iterator[File]:
-    """Every image key under the source. Any fault fails the whole listing."""
+def _walk(source: Location) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Every key under the source, with its entry. Any fault fails the whole listing."""
     bucket, _, folder = source.path().partition("/")
     root = f"{folder}/" if folder else ""
     pool = ThreadPoolExecutor(_PARALLEL)
@@ -40,7 +46,7 @@ def _walk(source: Location) -> Iterator[File]:
             for future in done:
                 keys, requests = future.result()
                 running.update(map(pool.submit, requests))
-                yield from _files(keys, root)
+                yield from ((entry["Key"].removeprefix(root), entry) for entry in keys)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
@@ -86,10 +92,3 @@ class _Lister:
     def _page(self, **request: str) -> dict[str, Any]:
         with self.source.access() as fs:
             return dict(fs.call_s3("list_objects_v2", Bucket=self.bucket, **request))
-
-
-def _files(entries: Keys, root: str) -> Iterator[File]:
-    for entry in entries:
-        if is_image_name(entry["Key"]):
-            path = to_text(entry["Key"].removeprefix(root))
-            yield path, entry["Size"], nanoseconds(entry["LastModified"]), entry["ETag"].strip('"')

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,22 +9,24 @@ from pathlib import Path
 from ..files.locations import why
 from ..files.names import to_text
 from .limits import is_image_name
-from .source import File, Source
+from .listing import File, Listing
+from .source import Patterns, Wanted
+from .tree import Tree
 
 
-class Folder(Source):
+class Folder(Tree):
     latency = 0.0
     prunes = True
 
-    def _files(self, unwanted: re.Pattern[str], unlisted: dict[str, str]) -> Iterator[File]:
-        return _walk(self.location.url, unwanted, unlisted)
+    def _files(self, patterns: Patterns, listing: Listing) -> Iterator[File]:
+        return _walk(self.location.url, patterns, listing)
 
-    def _read_ahead(self, sizes: Sequence[int]) -> tuple[int, int]:
+    def _read_ahead(self, files: Sequence[Wanted]) -> tuple[int, int]:
         # Handing over between threads costs as much as reading a small local file.
-        return 2, 8 if max(sizes, default=0) < 2**20 else 1
+        return 2, 8 if all(file.size < 2**20 for file in files) else 1
 
 
-def _walk(root: str, unwanted: re.Pattern[str], unlisted: dict[str, str]) -> Iterator[File]:
+def _walk(root: str, patterns: Patterns, listing: Listing) -> Iterator[File]:
     """Each folder once: under its own name if it has one here, else by the first link to it.
 
     A folder is known by its real path. Inode numbers can repeat, as on btrfs over NFS.
@@ -50,10 +51,12 @@ def _walk(root: str, unwanted: re.Pattern[str], unlisted: dict[str, str]) -> Ite
                     if entry.is_symlink() and (fault := _broken(entry)):
                         if is_image_name(path):
                             yield to_text(path), None, None, None
-                        elif fault.errno != errno.ELOOP and not unwanted.search(to_text(path)):
-                            unlisted[to_text(path)] = why(fault)  # Perhaps an absent mount.
+                        elif fault.errno != errno.ELOOP and not patterns.unwanted.search(
+                            to_text(path)
+                        ):
+                            listing.unlisted[to_text(path)] = why(fault)  # Perhaps an absent mount.
                     elif entry.is_dir():
-                        if unwanted.search(to_text(path)):
+                        if patterns.unwanted.search(to_text(path)):
                             continue
                         if entry.is_symlink():
                             links.append((path + "/", os.path.realpath(entry)))
@@ -67,10 +70,12 @@ def _walk(root: str, unwanted: re.Pattern[str], unlisted: dict[str, str]) -> Ite
                         else:
                             if stat.S_ISREG(status.st_mode):
                                 yield to_text(path), status.st_size, status.st_mtime_ns, None
+                    elif not (patterns.include or patterns.exclude) or patterns.want(to_text(path)):
+                        listing.pass_over(path)
         except OSError as error:
             if not prefix:
                 raise
-            unlisted[to_text(prefix[:-1])] = why(error)
+            listing.unlisted[to_text(prefix[:-1])] = why(error)
 
 
 def _broken(link: os.DirEntry[str]) -> OSError | None:

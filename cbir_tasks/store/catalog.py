@@ -16,21 +16,31 @@ import xxhash
 
 from ..files.columns import Column, conform, flags, integers, put, read_parquet
 from ..files.paths import first_from, locate
+from ..images.limits import DECODER_VERSION
 from ..kernels.arrays import Array
 from ..runtime.threads import prefetch
-from ..sources.source import FILES
+from ..sources.listing import FILES
 from .manifest import Blob, Manifest, Part
 from .reading import Reader
 
 USER = "user:"
 """Goes before the names of a user's own columns."""
 
+PICTURE = pa.schema(
+    [
+        ("width", pa.int32()),
+        ("height", pa.int32()),
+        ("taken", pa.timestamp("us")),
+        ("camera", pa.string()),
+    ]
+)
+"""What decoding a file tells."""
 CATALOG = pa.schema(
     [
         *FILES,
         ("content", pa.binary(16)),
-        ("width", pa.int32()),
-        ("height", pa.int32()),
+        *PICTURE,
+        ("decoder", pa.int16()),
         ("reason", pa.string()),
         ("retry", pa.bool_()),
     ]
@@ -211,6 +221,11 @@ def user_columns(names: Sequence[str]) -> list[str]:
 def is_image(rows: pa.Table) -> Array:
     """Which rows are indexed images, and not skipped files."""
     return flags(rows["reason"].is_null())
+
+
+def is_current(rows: pa.Table) -> Array:
+    """Which rows were read by today's decoder."""
+    return flags(pc.greater_equal(rows["decoder"], DECODER_VERSION))
 
 
 def is_damaged(rows: pa.Table) -> Array:

@@ -4,21 +4,18 @@ from collections.abc import Callable
 from datetime import datetime
 from itertools import takewhile
 from pathlib import PurePath
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import xxhash
-from pydantic import AfterValidator, PlainSerializer
+from pydantic import model_validator
 
-from ..files.names import to_name, to_text
 from ..files.storage import Files, new_name
 from ..recipes.loading import features_of
 from ..recipes.model import Data, Recipe
+from ..sources.roots import Name, Root
 
 FORMAT = 2
 _SMALL_BYTES = 2**25
-
-# JSON cannot hold a folder's name that is not UTF-8.
-_Name = Annotated[str, AfterValidator(to_name), PlainSerializer(to_text)]
 
 
 class Blob(Data):
@@ -159,10 +156,9 @@ class Manifest(Data):
     format: int = FORMAT
     snapshot: int = 0
     writer: str = ""
-    source: _Name | None = None
-    include: list[_Name] = []
-    exclude: list[_Name] = []
-    decoder: int = 0
+    sources: list[Root] = []
+    include: list[Name] = []
+    exclude: list[Name] = []
     images: int = 0
     next_id: int = 0
     catalog: Blob | None = None
@@ -180,6 +176,17 @@ class Manifest(Data):
     """The options of a query, `rerank` and `recall`, for which writers build what is needed."""
     views: dict[str, StoredView] = {}
     history: list[Event] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """That has one folder as its `source`, and the decoder's version for all rows at once."""
+        kept = {name: value for name, value in fields.items() if name not in ("source", "decoder")}
+        return kept | ({"sources": [{"place": fields["source"]}]} if fields.get("source") else {})
+
+    def prefixes(self) -> list[tuple[str, str]]:
+        """What a user may type in front of paths, each with what the store has in its place."""
+        return [pair for root in self.sources for pair in root.prefixes().items()]
 
     @property
     def missing(self) -> int:

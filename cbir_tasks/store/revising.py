@@ -43,9 +43,13 @@ class Revision(Catalog):
         return np.arange(self.next_id - count, self.next_id)
 
     def add_columns(self, types: Mapping[str, pa.DataType]) -> None:
-        """Add those that it lacks, with nulls. Parts need not hold them."""
-        if new := [(name, kind) for name, kind in types.items() if name not in self.schema.names]:
-            self._set_schema(pa.schema([*self.schema, *new]))
+        """Add those that it lacks, with nulls. One that it has gets the type, which must be wider.
+
+        Parts need not hold a column, nor have it in that type.
+        """
+        fields = dict(zip(self.schema.names, self.schema.types, strict=True)) | dict(types)
+        if (schema := pa.schema(fields.items())) != self.schema:
+            self._set_schema(schema)
 
     def drop_columns(self, names: Collection[str]) -> None:
         """Every file is written anew, so that no old value can come back under the same name."""
@@ -80,7 +84,7 @@ class Revision(Catalog):
 
     def set_columns(self, rows: Array, columns: Mapping[str, Column]) -> None:
         """Give these ascending rows a value each. The departed are numbered after the others."""
-        self.add_columns({name: values.type for name, values in columns.items()})
+        self.add_columns({n: v.type for n, v in columns.items() if n not in self.schema.names})
         listed = self.starts()[-1]
         count = int(np.searchsorted(rows, listed))
         for start in range(0, count, HEAD_ROWS[1]):

@@ -16,6 +16,8 @@ from ..files.locations import Location, Place
 from ..files.paths import first_from
 from ..files.storage import Files, open_files
 from ..kernels.arrays import Array
+from ..sources.columns import SOURCE, source_columns
+from ..sources.combined import Sources
 from .catalog import USER, Catalog, is_damaged, is_image
 from .commits import existing_manifest, kept_manifest
 from .manifest import Manifest, StoredRecipe
@@ -97,11 +99,36 @@ class Snapshot:
         return start + row if row < len(paths) and paths[row].as_py() == path else None
 
     def table_columns(self) -> dict[str, str]:
-        """The columns that users see, each with its name in the catalog."""
+        """The columns that users see, each with its name in the catalog.
+
+        Where names clash, a user's column goes before a source's, and that before EXIF's.
+        """
         names = {name: name for name in ("path", "size", "modified", "width", "height")}
-        for name in self.manifest.annotations:
-            names[USER + name if name.lower() in names else name] = USER + name
-        return names
+        fixed, stored = {*names, "content", "image_id"}, self.catalog.schema.names
+        own = {USER + n if n.lower() in names else n: USER + n for n in self.manifest.annotations}
+        brought = {}
+        for key in source_columns(stored):
+            name = key.removeprefix(SOURCE)
+            brought[key if name.lower() in fixed or name in own else name] = key
+        taken = {name.lower() for name in (*own, *brought)}
+        shots = {f"exif:{n}" if n in taken else n: n for n in ("taken", "camera")}
+        return names | (shots if self.manifest.sources else {}) | brought | own
+
+    @cached_property
+    def sources(self) -> Sources:
+        return Sources(self.manifest.sources)
+
+    def etag(self, path: str) -> str | None:
+        """What the source needs, beside an image's path, to find it."""
+        if self.sources.are_trees or (row := self.find(path)) is None:
+            return None
+        return self.columns("etag")[0][row].as_py()  # type: ignore[no-any-return]
+
+    def read_file(self, path: str) -> bytes:
+        """An image's file, as its source has it now. Anything else is a FileNotFoundError."""
+        if not self.manifest.sources or self.find(path) is None:
+            raise FileNotFoundError
+        return self.sources.read(self.sources.wanted(path, 0, self.etag(path)))
 
     def values(self, fingerprint: str, addresses: Array) -> Iterator[tuple[Array, Array]]:
         """Positions in `addresses` with their `tiles x values`. -1 has none."""

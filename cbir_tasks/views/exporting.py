@@ -148,7 +148,7 @@ def _zarr(table: pa.Table, features: dict[str, FeatureMatrix], location: Locatio
                 else column.cast("string").to_pylist()
             )
             values = np.array(["" if t is None else str(t) for t in text], np.dtypes.StringDType())
-        group.create_array(name.replace("/", "_"), data=values)
+        group.create_array(name.replace("/", "_"), data=values, config=_WHOLE)
     for recipe, each in features.items():
         names = each.names()
         blocks = each.blocks(len(names))
@@ -159,6 +159,7 @@ def _zarr(table: pa.Table, features: dict[str, FeatureMatrix], location: Locatio
             dtype=each.view.raw.dtype,
             fill_value=np.nan if each.view.raw.dtype == "float32" else 0,
             compressors=None,
+            config=_WHOLE,
             attributes={"columns": names},
         )
         for rows in blocks:

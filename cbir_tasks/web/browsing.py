@@ -51,7 +51,10 @@ def exact_row(store: Store, path: str) -> int:
 
 def items(store: Store, rows: Sequence[int]) -> list[dict[str, Any]]:
     """The fields of an `Item` for each row."""
-    table = store.table(["path", "width", "height", "size", "content"])
+    columns = store.columns if store.sources else []
+    shot = [f"exif:{n}" if f"exif:{n}" in columns else n for n in ("taken", "camera") if columns]
+    table = store.table(["path", "width", "height", "size", "content", *shot])
+    table = table.rename_columns([name.removeprefix("exif:") for name in table.column_names])
     found: list[dict[str, Any]] = table.take(pa.array(rows, pa.int64())).to_pylist()
     for item in found:
         address = {"path": item["path"], "v": _version(item["path"], item.pop("content"))}

@@ -30,7 +30,7 @@ def answer_failures(app: FastAPI, follower: Follower) -> None:
     @app.exception_handler(CbirError)
     async def mistaken(request: Request, error: CbirError) -> Response:
         store, text = follower.store, redact(str(error))
-        places = store.location, redact(store.source or "")
+        places = store.location, *map(redact, store.sources)
         # Masking a place that the client typed would confirm its guess.
         typed = [value for _, value in request.query_params.multi_items()]
         for place in (place.partition("?")[0] for place in places if len(place) > 1):

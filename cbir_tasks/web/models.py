@@ -1,5 +1,6 @@
 """What a request may hold, within limits, and what an answer holds."""
 
+from datetime import datetime
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
@@ -74,6 +75,8 @@ class Item(BaseModel):
     width: int | None
     height: int | None
     size: int | None
+    taken: datetime | None = Field(None, description="By the camera's clock, in no zone")
+    camera: str | None = None
     thumbnail: str = Field(description="A URL relative to the server's root")
 
 

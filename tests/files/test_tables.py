@@ -6,6 +6,7 @@ import pytest
 from cbir_tasks.errors import CbirError
 from cbir_tasks.files.paths import match_paths
 from cbir_tasks.files.tables import read_table
+from cbir_tasks.sources.roots import Root
 
 EXPECTED = {"path": ["b/é 1.jpg", "a/2.jpg", "3.jpg"], "label": ["007", "NA", None]}
 PLAIN = "path,label\nb/é 1.jpg,007\na/2.jpg,NA\n3.jpg,\n"
@@ -132,13 +133,12 @@ def test_paths_are_matched_forgivingly():
         "1.jpg": -1,
         None: -1,
     }
-    found = match_paths(pa.array(list(expected)), pa.chunked_array([stored]), "/data/photos/")
+    prefixes = Root(place="/data/photos").prefixes().items()
+    found = match_paths(pa.array(list(expected)), pa.chunked_array([stored]), prefixes)
     assert dict(zip(expected, found, strict=True)) == expected
 
 
 def test_paths_under_a_url():
     typed = pa.array(["s3://bucket/photos/a.jpg", "s3://other/photos/a.jpg"])
-    assert match_paths(typed, pa.array(["a.jpg"]), "s3://bucket/photos?anon=true").tolist() == [
-        0,
-        -1,
-    ]
+    prefixes = Root(place="s3://bucket/photos?anon=true").prefixes().items()
+    assert match_paths(typed, pa.array(["a.jpg"]), prefixes).tolist() == [0, -1]

@@ -36,7 +36,7 @@ def test_every_ordinary_file_shows_its_reference(corpus, group):
     for file in files:
         picture = decode(file.read_bytes())
         assert error(picture.pixels, reference) < 4, file
-        assert picture[1:] == ((3072, 2048) if "8x" in file.name else (384, 256)), file
+        assert picture[1:3] == ((3072, 2048) if "8x" in file.name else (384, 256)), file
 
 
 def test_every_listed_file_is_indexed_or_skipped_with_a_reason(corpus, tmp_path):
@@ -69,7 +69,7 @@ def test_every_listed_file_is_indexed_or_skipped_with_a_reason(corpus, tmp_path)
 def test_the_working_size_depends_on_the_file_alone(kind, size, working):
     picture = decode(encode(Image.new("L", size), kind))
     assert picture.pixels.shape[1::-1] == working
-    assert picture[1:] == size
+    assert picture[1:3] == size
 
 
 @pytest.mark.parametrize("size", [(384, 256), (801, 555), (1700, 1101), (3300, 2101), (9, 9)])
@@ -86,7 +86,7 @@ def test_sound_and_bent_jpegs_decode_to_the_same_pixels(size, options):
 
 
 def test_a_200_megapixel_photo_is_read():
-    assert decode(encode(Image.new("L", (16320, 12240)), "JPEG"))[1:] == (16320, 12240)
+    assert decode(encode(Image.new("L", (16320, 12240)), "JPEG"))[1:3] == (16320, 12240)
 
 
 def test_too_many_bytes_are_refused(monkeypatch):

@@ -10,7 +10,8 @@ import pytest
 import cbir_tasks as cbir
 from cbir_tasks.indexing import reading
 from cbir_tasks.runtime.errands import Errand, Stalled
-from cbir_tasks.sources.kinds import open_source
+from cbir_tasks.sources.source import Wanted
+from cbir_tasks.sources.trees import open_tree
 from tests.support.album import album_fixture, picture  # noqa: F401
 
 
@@ -77,7 +78,9 @@ def test_a_slow_read_goes_on_for_as_long_as_bytes_arrive(tmp_path):
     data = picture(1)
     os.mkfifo(tmp_path / "slow.bmp")
     threading.Thread(target=trickle, args=(tmp_path / "slow.bmp", data, 0.02), daemon=True).start()
-    assert list(reading.read_each(open_source(tmp_path), ["slow.bmp"], [len(data)], 0.7)) == [data]
+    assert list(reading.read_each(open_tree(tmp_path), [Wanted("slow.bmp", len(data))], 0.7)) == [
+        data
+    ]
 
 
 def test_a_large_read_may_be_silent_for_longer():
@@ -98,7 +101,7 @@ def test_a_read_that_never_ends_is_given_up_even_if_it_polls(poll):
 
 def test_a_listing_that_hangs_is_an_error(album, monkeypatch):
     album.fill(2)
-    source, over = open_source(album.source), threading.Event()
+    source, over = open_tree(album.source), threading.Event()
     assert len(reading.answered(source, source.list, 1).files) == 2
     monkeypatch.setattr(reading, "IMAGE_TIMEOUT", 0.1)
     with pytest.raises(cbir.CbirError, match=r"photos gave no answer for .* Check its mount"):

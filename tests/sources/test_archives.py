@@ -12,7 +12,8 @@ from fsspec.implementations.local import LocalFileOpener
 
 import cbir_tasks as cbir
 from cbir_tasks.files.locations import forget_connections
-from cbir_tasks.sources.kinds import open_source
+from cbir_tasks.sources.source import Patterns, Wanted
+from cbir_tasks.sources.trees import open_tree
 from tests.support.servers import write_images
 
 
@@ -46,22 +47,24 @@ def test_threads_each_get_the_bytes_that_they_ask_for(tmp_path, monkeypatch, nam
     monkeypatch.setattr(LocalFileOpener, "read", slow_read)
     members = {f"{n:02}.jpg": random.Random(n).randbytes(9000) for n in range(16)}
     url = pack(tmp_path / name, members)
-    assert list(open_source(url).read_each(list(members), [9000] * 16)) == list(members.values())
+    assert list(open_tree(url).read_each([Wanted(name, 9000) for name in members])) == list(
+        members.values()
+    )
     with ThreadPoolExecutor(8) as pool:
-        read = pool.map(lambda path: open_source(url).read(path), members)
+        read = pool.map(lambda path: open_tree(url).read(Wanted(path)), members)
         assert list(read) == list(members.values())
 
 
 @pytest.mark.parametrize("name", ["a.tar", "a.zip"])
 def test_names_may_begin_with_a_dot_and_a_slash(tmp_path, name):
     members = {"./a.jpg": b"1", "./b/c.jpg": b"2", "b/d.jpg": b"3", "./b/d.jpg": b"3"}
-    source = open_source(pack(tmp_path / name, members | {"./.hidden/e.jpg": b"4"}))
-    paths = source.list().files["path"].to_pylist()
+    source = open_tree(pack(tmp_path / name, members | {"./.hidden/e.jpg": b"4"}))
+    paths = source.list(Patterns()).files["path"].to_pylist()
     assert paths == ["a.jpg", "b/c.jpg", "b/d.jpg"]
-    assert [source.read(path) for path in paths] == [b"1", b"2", b"3"]
-    assert source.list(exclude=["/b"]).files["path"].to_pylist() == ["a.jpg"]
+    assert [source.read(Wanted(path)) for path in paths] == [b"1", b"2", b"3"]
+    assert source.list(Patterns(exclude=["/b"])).files["path"].to_pylist() == ["a.jpg"]
     with pytest.raises(FileNotFoundError):
-        source.read("absent.jpg")
+        source.read(Wanted("absent.jpg"))
 
 
 @pytest.mark.parametrize("year", [1600, 2300])

@@ -3,6 +3,7 @@
 import pickle
 import re
 from datetime import UTC, datetime
+from functools import partial
 from types import SimpleNamespace
 
 import fsspec
@@ -14,7 +15,8 @@ from fsspec.registry import _registry
 import cbir_tasks as cbir
 from cbir_tasks.files.locations import Location, forget_connections
 from cbir_tasks.files.storage import new_name, open_files
-from cbir_tasks.sources.kinds import open_source
+from cbir_tasks.sources.source import Patterns, Wanted
+from cbir_tasks.sources.trees import open_tree
 from tests.support.mock_s3 import mock_s3
 from tests.support.servers import write_images
 
@@ -43,7 +45,7 @@ def store(server):
 
 
 def test_a_read_is_one_get(server, photos):
-    assert open_source(photos).read("0.png") == server.objects["all/0.png"]
+    assert open_tree(photos).read(Wanted("0.png")) == server.objects["all/0.png"]
     assert server.requests == [("GET", "all/0.png")]
 
 
@@ -63,8 +65,9 @@ LASTING += [(403, "InvalidObjectState"), (404, "NoSuchKey"), (501, "NotImplement
 def test_the_flow_retries_the_faults_that_pass(server, store):
     from cbir_flows.stages import _is_passing
 
-    files, source = open_files(store), open_source(store)
-    for request in (lambda: files.read("a"), lambda: files.write({"a": b""}), source.list):
+    files, source = open_files(store), open_tree(store)
+    listing = partial(source.list, Patterns())
+    for request in (lambda: files.read("a"), lambda: files.write({"a": b""}), listing):
         for answer in PASSING + LASTING:
             server.fault = lambda *_, answer=answer: answer
             with pytest.raises((OSError, cbir.CbirError)) as caught:
@@ -79,7 +82,7 @@ def test_an_archived_object_is_asked_for_once_and_indexed_when_restored(server, 
     assert (summary["images"], summary["failed_reads"]) == (3, 1)
     assert server.requests.count(("GET", "all/2.png")) == 1
     with pytest.raises(PermissionError, match="it is archived, and must be restored first"):
-        open_source(photos).read("2.png")
+        open_tree(photos).read(Wanted("2.png"))
     server.fault = lambda *_: None
     assert cbir.index(photos, tmp_path / "store")["images"] == 4
 
@@ -90,13 +93,16 @@ def test_a_bucket_without_order_is_listed_whole_and_once(server, bucket):
     for spelling in ("{}.jpg", "{}/a.jpg"):
         keys = sorted(map(spelling.format, range(350)))
         server.objects = dict.fromkeys(keys, b"")
-        assert open_source(server.url(bucket)).list().files["path"].to_pylist() == keys
+        assert open_tree(server.url(bucket)).list(Patterns()).files["path"].to_pylist() == keys
 
 
 def test_a_directory_bucket_is_known_also_when_a_page_looks_ordered(server):
     server.ordered, server.page = False, 1
     server.objects |= dict.fromkeys(keys := ["a.jpg", "b.jpg", "c.jpg"], b"")
-    assert open_source(server.url("b--use1-az4--x-s3")).list().files["path"].to_pylist() == keys
+    assert (
+        open_tree(server.url("b--use1-az4--x-s3")).list(Patterns()).files["path"].to_pylist()
+        == keys
+    )
 
 
 def test_each_odd_key_gives_its_own_bytes(server):
@@ -104,15 +110,15 @@ def test_each_odd_key_gives_its_own_bytes(server):
     keys += ["e::f.jpg", "g%2Fh.jpg", "i\\x41.jpg", " j\t.jpg", "s3://k.jpg", "l#m+n.jpg"]
     for root in ("", "fe80::1/"):
         server.objects = {root + key: key.encode() for key in keys}
-        source = open_source(server.url(f"photos/{root}"))
-        paths = source.list().files["path"].to_pylist()
-        assert [source.read(path).decode() for path in paths] == sorted(keys)
+        source = open_tree(server.url(f"photos/{root}"))
+        paths = source.list(Patterns()).files["path"].to_pylist()
+        assert [source.read(Wanted(path)).decode() for path in paths] == sorted(keys)
 
 
 def test_the_requester_pays_only_when_told_to(server, photos, store):
     server.requester_pays = True
     with pytest.raises(cbir.CbirError, match="AccessDenied"):
-        open_source(photos).list()
+        open_tree(photos).list(Patterns())
     paying = "&requester_pays=true"
     assert cbir.index(photos + paying, store + paying, "tiles")["added"] == 4
     # A thumbnail is read by the URL that the store recorded.
@@ -209,8 +215,8 @@ def test_reading_a_blob_does_not_change_its_stamp_and_writing_does(cloud):
     blob = {"name": "bucket/a.jpg", "type": "file", "size": 3, "etag": "1"}
     entries.append(blob)
     blob["last_modified"] = blob["last_accessed_on"] = datetime(2026, 1, 1, tzinfo=UTC)
-    before = open_source(url).list().files
+    before = open_tree(url).list(Patterns()).files
     blob["last_accessed_on"] = datetime(2026, 1, 2, tzinfo=UTC)
-    assert open_source(url).list().files.equals(before)
+    assert open_tree(url).list(Patterns()).files.equals(before)
     blob["etag"] = "2"
-    assert not open_source(url).list().files.equals(before)
+    assert not open_tree(url).list(Patterns()).files.equals(before)

@@ -14,8 +14,9 @@ import cbir_tasks as cbir
 from cbir_tasks import CbirError
 from cbir_tasks.files.locations import Location
 from cbir_tasks.files.names import to_name, to_text
-from cbir_tasks.sources.kinds import open_source
-from cbir_tasks.sources.source import tabulate
+from cbir_tasks.sources.listing import tabulate
+from cbir_tasks.sources.source import Patterns
+from cbir_tasks.sources.trees import open_tree
 from tests.support.servers import write_images
 
 
@@ -26,7 +27,7 @@ def make(root, *paths):
 
 
 def listed(root, **patterns):
-    return open_source(Location.of(root)).list(**patterns).files["path"].to_pylist()
+    return open_tree(Location.of(root)).list(Patterns(**patterns)).files["path"].to_pylist()
 
 
 @pytest.fixture(params=["disk", "memory"])
@@ -118,7 +119,7 @@ def test_links_are_followed_without_looping_or_listing_a_folder_twice(tmp_path, 
     }
     for name, target in links.items():
         (tmp_path / "photos" / name).symlink_to(target)
-    listing = open_source(Location.of(tmp_path / "photos")).list()
+    listing = open_tree(Location.of(tmp_path / "photos")).list(Patterns())
     assert listing.files["path"].to_pylist() == ["linked.jpg", "out/2.jpg", "z/1.jpg"]
     assert listing.files["size"].to_pylist() == [3, 3, 3]
     assert listing.unlisted == {}
@@ -158,7 +159,7 @@ def test_dangling_links_are_reported_and_pipes_left_alone(tmp_path):
     (tmp_path / "mount").symlink_to("absent")
     (tmp_path / "gone.jpg").symlink_to("absent")
     os.mkfifo(tmp_path / "pipe.jpg")
-    listing = open_source(Location.of(tmp_path)).list()
+    listing = open_tree(Location.of(tmp_path)).list(Patterns())
     assert listing.files.select(["path", "size"]).to_pylist() == [
         {"path": "gone.jpg", "size": None}
     ]
@@ -175,10 +176,10 @@ def test_a_folder_that_fails_is_reported_unless_excluded(tmp_path, monkeypatch):
         return scandir(folder)
 
     monkeypatch.setattr(os, "scandir", failing)
-    listing = open_source(Location.of(tmp_path)).list()
+    listing = open_tree(Location.of(tmp_path)).list(Patterns())
     assert listing.files["path"].to_pylist() == ["a/1.jpg"]
     assert listing.unlisted == {"b": "Stale file handle"}
-    assert open_source(Location.of(tmp_path)).list(exclude=["b"]).unlisted == {}
+    assert open_tree(Location.of(tmp_path)).list(Patterns(exclude=["b"])).unlisted == {}
 
 
 @pytest.mark.parametrize("name", ["absent", "file.jpg"])

@@ -12,7 +12,7 @@ import pytest
 import cbir_tasks as cbir
 from cbir_tasks.indexing import options
 from cbir_tasks.sources.folder import Folder
-from cbir_tasks.sources.source import FILES
+from cbir_tasks.sources.listing import FILES
 from cbir_tasks.store import revising
 from cbir_tasks.store.snapshot import Snapshot
 from tests.support.album import Killed, counts, failing_from, tree

@@ -18,7 +18,8 @@ from PIL import Image
 import cbir_tasks as cbir
 from cbir_tasks.files.locations import Location, forget_connections, redact
 from cbir_tasks.files.storage import Files, open_files
-from cbir_tasks.sources.kinds import open_source
+from cbir_tasks.sources.source import Patterns
+from cbir_tasks.sources.trees import open_tree
 from tests.conftest import program
 from tests.support.servers import minio, write_images
 
@@ -148,7 +149,7 @@ def test_the_parallel_listing_misses_and_repeats_nothing(servers, layout):
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(put, [f"{layout}-beside/x.jpg", *(f"{layout}/{key}" for key in keys)]))
-    listing = open_source(servers[0].url(f"photos/{layout}", "reader")).list()
+    listing = open_tree(servers[0].url(f"photos/{layout}", "reader")).list(Patterns())
     assert listing.files["path"].to_pylist() == sorted(k for k in keys if k.endswith(".jpg"))
 
 

@@ -9,13 +9,16 @@ from cbir_tasks.evaluation.judgments import Images
 from cbir_tasks.evaluation.measures import depth_needed, parse_measures, score_block
 from cbir_tasks.evaluation.results import Evaluation, RecipeResult
 from cbir_tasks.files.columns import strings
+from cbir_tasks.sources.roots import Root
 
 
 def images(paths, contents=None, lacking=(), source=None):
     """Images in the order given, each with bytes of its own unless `contents` says otherwise."""
     hashes = b"".join(hashlib.md5(str(content).encode()).digest() for content in contents or paths)
     column = pa.Array.from_buffers(pa.binary(16), len(paths), [None, pa.py_buffer(hashes)])
-    return Images(strings(paths), column, np.array([p not in lacking for p in paths], bool), source)
+    prefixes = list(Root(place=source).prefixes().items()) if source else []
+    usable = np.array([path not in lacking for path in paths], bool)
+    return Images(strings(paths), column, usable, prefixes)
 
 
 def rank(relevance, vectors):

@@ -26,11 +26,12 @@ export function card(item, { href, open, good, bad }) {
   const [link, image] = [part("a"), part("img")];
   const cut = item.path.lastIndexOf("/");
   const size = item.width ? `${item.width} × ${item.height}` : "";
+  const taken = item.taken?.slice(0, 19).replace("T", " ");
   const distance = item.distance?.toPrecision(3);
-  const figure = item.matches == null ? (distance ?? size) : `${item.matches} matches`;
+  const figure = item.matches == null ? (distance ?? taken?.slice(0, 10) ?? size) : `${item.matches} matches`;
 
   node.dataset.path = item.path;
-  node.title = [item.path, size, item.rank && `Rank ${item.rank}, distance ${distance}`].filter(Boolean).join("\n");
+  node.title = [item.path, size, taken && `Taken ${taken}`, item.camera, item.rank && `Rank ${item.rank}, distance ${distance}`].filter(Boolean).join("\n");
   Object.assign(link, { href, ariaLabel: `Search with ${item.path}` });
   onFollow(link, open);
   // Trimming a little makes a tidy grid. Trimming a portrait would hide what it shows.

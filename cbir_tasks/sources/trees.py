@@ -1,13 +1,13 @@
-"""The kind of source that a place is."""
+"""The kind of tree that a folder's path or URL is."""
 
 from ..files.locations import Location, Place
 from .bucket import Bucket
 from .folder import Folder
 from .remote import Archive, Remote
-from .source import Source
+from .tree import Tree
 
 
-def open_source(place: Place | Location) -> Source:
+def open_tree(place: Place | Location) -> Tree:
     location = Location.of(place)
     if location.is_local:
         return Folder(location)

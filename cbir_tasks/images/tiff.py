@@ -1,0 +1,123 @@
+"""TIFFs, through tifffile, which knows all their layouts. Pillow misreads many."""
+
+import io
+import math
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import tifffile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+
+from ..errors import BadImageError
+from .limits import check_pixels
+from .quiet import quiet_logs
+from .ranges import Range
+from .samples import Samples
+
+_MOST_BYTES = 8
+"""For each pixel of the limit on pixels. More would be many bands of a large picture."""
+_ORDINARY = (
+    *(PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE),
+    PHOTOMETRIC.SEPARATED,
+)
+_JPEG = (COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG)
+_NO_DATA, _LAYERS, _DNG_VERSION = 42113, 37724, 50706
+
+
+def may_be_raw(data: bytes) -> bool:
+    """Most RAW files are TIFFs whose first picture is only a preview, or is none at all."""
+    with quiet_logs(), suppress(Exception), tifffile.TiffFile(io.BytesIO(data)) as file:
+        page = file.pages.first
+        if _DNG_VERSION in page.tags or data[8:10] == b"CR":
+            return True
+        odd = page.is_reduced or page.subifds or page.photometric == PHOTOMETRIC.CFA
+        return bool("Make" in page.tags and (odd or not page.imagewidth))
+    return False
+
+
+def read_tiff(data: bytes, max_pixels: int) -> Samples | None:
+    """The first page, or None for the few kinds that only Pillow reads."""
+    with quiet_logs(), tifffile.TiffFile(io.BytesIO(data)) as file:
+        if not file.pages:
+            raise BadImageError("truncated or corrupt: the TIFF has no page")
+        page = file.pages.first
+        check_pixels(page.imagewidth, page.imagelength, max_pixels)
+        if page.dtype is None or page.dtype.kind == "c":
+            raise BadImageError("a TIFF whose samples are no real numbers of one kind")
+        if page.nbytes > _MOST_BYTES * max_pixels:
+            raise BadImageError(f"over the limit of {_MOST_BYTES * max_pixels:,} decoded bytes")
+        if not _is_known(page):
+            return None
+        if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))) > len(data):
+            # Some writers count too many bytes for their last strip, so decoding decides.
+            with suppress(Exception):
+                return _samples(file, page, data)
+            raise BadImageError("truncated: the file ends before the picture does")
+        return _samples(file, page, data)
+
+
+def _is_known(page: Any) -> bool:
+    if page.compression == COMPRESSION.OJPEG or page.compression not in tifffile.TIFF.DECOMPRESSORS:
+        return False
+    if page.photometric == PHOTOMETRIC.YCBCR:
+        return page.compression in _JPEG or not page.is_subsampled
+    return page.photometric in _ORDINARY
+
+
+def _samples(file: Any, page: Any, data: bytes) -> Samples:
+    # The axes are planes, depth, rows, columns and interleaved bands. One of the outer is single.
+    planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+    values = planes[0] if len(planes) == 1 else planes[..., 0].transpose(1, 2, 0)
+    values = values.view(np.uint8) if values.dtype == bool else values
+    extras = enumerate(page.extrasamples, values.shape[2] - len(page.extrasamples))
+    alphas = {band: kind for band, kind in extras if kind != EXTRASAMPLE.UNSPECIFIED and band > 0}
+    alpha = min(alphas, default=None)
+    mode, bands = _mode(page, values.shape[2] if alpha is None else alpha)
+    bits = int(np.max(page.bitspersample))
+    unseen = {
+        "several pages or frames": len(file.pages) > 1,
+        "more than 8 bits": bits > 8,
+        "more bands or layers": values.shape[2] > bands + len(alphas) or _LAYERS in page.tags,
+    }
+    return Samples(
+        values[..., :bands],
+        mode,
+        alpha=None if alpha is None else values[..., alpha],
+        premultiplied=alphas.get(alpha or 0) == EXTRASAMPLE.ASSOCALPHA,
+        inverted=page.photometric == PHOTOMETRIC.MINISWHITE,
+        no_data=_no_data(page),
+        palette=_palette(page.colormap) if mode == "P" else None,
+        given_range=Range(0, 2**bits - 1) if bits < 8 and mode != "P" else None,
+        format="TIFF",
+        info={
+            "exif": data,
+            "icc_profile": page.iccprofile,
+            "unseen": next((words for words, holds in unseen.items() if holds), ""),
+            "lossy": page.compression in (*_JPEG, COMPRESSION.WEBP, COMPRESSION.JPEGXL),
+        },
+    )
+
+
+def _mode(page: Any, bands: int) -> tuple[str, int]:
+    """Pillow's name for the colors, and how many of the bands they take."""
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        return "P", 1
+    if page.photometric == PHOTOMETRIC.SEPARATED and bands >= 4:
+        return "CMYK", 4
+    if bands < 3:
+        return "L", 1
+    unconverted = page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _JPEG
+    return "YCbCr" if unconverted else "RGB", 3
+
+
+def _palette(colors: Any) -> Any:
+    """Its entries should have 16 bits, but some writers give them 8."""
+    return (colors.T >> (8 if colors.max() > 255 else 0)).astype(np.uint8)
+
+
+def _no_data(page: Any) -> float | None:
+    with suppress(ValueError):
+        value = float(str(page.tags.valueof(_NO_DATA)).replace(",", "."))
+        return None if math.isnan(value) else value
+    return None

@@ -1,0 +1,1 @@
+"""Files that name images by their paths or URLs."""
