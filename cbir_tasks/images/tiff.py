@@ -76,7 +76,7 @@ def _samples(file: Any, page: Any, data: bytes) -> Samples:
     mode, bands = _mode(page, values.shape[2] if alpha is None else alpha)
     bits = int(np.max(page.bitspersample))
     unseen = {
-        "several pages or frames": len(file.pages) > 1,
+        "several pages or frames": file.pages.is_multipage,
         "more than 8 bits": bits > 8,
         "more bands or layers": values.shape[2] > bands + len(alphas) or _LAYERS in page.tags,
     }

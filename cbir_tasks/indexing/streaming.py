@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 Image = tuple[File, bytes]
 
-_BATCH_BYTES, _BATCH_FILES = 2**23, 256
+_BATCH_BYTES, _BATCH_MEMBERS = 2**23, 512
 _RECEIPT_FILES, _RECEIPT_SECONDS = 2048, 60
 
 
@@ -60,17 +60,19 @@ def batches(scan: "Scan", timeout: float) -> Iterator[list[Image]]:
     """The images, a few megabytes at a time, while the next are read."""
 
     def read() -> Iterator[list[Image]]:
-        stretch, size = [], 0
-        for image in scan.images():
-            stretch.append(image)
-            if (size := size + len(image[1])) >= _BATCH_BYTES or len(stretch) == _BATCH_FILES:
-                yield stretch
-                stretch, size = [], 0
-        if stretch:
-            yield stretch
+        """It also answers when it has only passed other members, so as not to be given up."""
+        batch, size = [], 0
+        for number, image in enumerate(scan.images(), 1):
+            if image:
+                batch.append(image)
+                size += len(image[1])
+            if size >= _BATCH_BYTES or number % _BATCH_MEMBERS == 0:
+                yield batch
+                batch, size = [], 0
+        yield batch
 
     try:
-        yield from unless_stalled(in_background(read()), timeout)
+        yield from filter(None, unless_stalled(in_background(read()), timeout))
     except Stalled as error:
         scan.give_up(error)
 

@@ -1,9 +1,7 @@
 """The files that a pattern names, such as `shards/*.tar` or `{00000..00099}.tar`, or one file."""
 
-import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import islice
@@ -19,6 +17,8 @@ from ..files.storage import modified_time
 from ..runtime.threads import prefetch
 from .listing import Shard, nanoseconds
 
+Entry = dict[str, Any]
+"""What fsspec tells of a file."""
 _WILD = re.compile(r"[*?]|\[.+\]")
 MAGIC = re.compile(_WILD.pattern + r"|\{.*(,|\.\.).*\}")
 _MOST_NAMES = 100_000
@@ -65,11 +65,11 @@ class FileSet:
         """One file as it is now. Every fault is an OSError."""
         path = self.base.path(to_name(name))
         if self.base.is_local:
-            return self._shard(name, _local_entry(path))
+            return self._shard(name, _local_entry(Path(path)))
         with self.base.access() as fs:
             return self._shard(name, fs.info(path))
 
-    def _shard(self, name: str, entry: dict[str, Any]) -> Shard:
+    def _shard(self, name: str, entry: Entry) -> Shard:
         """Its version must be the same from a folder's listing and from a look at the file."""
         moment = modified_time(entry)
         modified = nanoseconds(moment) if moment else entry.get("ns")
@@ -100,9 +100,11 @@ class FileSet:
         """A folder at a time, since the globs of Python and fsspec drop errors."""
         if parts[0] == "**" and parts[1:]:
             yield from self._matches(folder, parts[1:])
-        for name, entry in self._entries(folder):
-            if name.startswith(".") or not (name == parts[0] or fnmatchcase(name, parts[0])):
-                continue
+
+        def fits(name: str) -> bool:
+            return name[0] != "." and (name == parts[0] or fnmatchcase(name, parts[0]))
+
+        for name, entry in self._entries(folder, fits):
             if entry["type"] != "directory":
                 if not parts[1:]:
                     yield self._shard(to_text(folder + name), entry)
@@ -111,28 +113,25 @@ class FileSet:
             elif parts[1:]:
                 yield from self._matches(f"{folder}{name}/", parts[1:])
 
-    def _entries(self, folder: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    def _entries(self, folder: str, fits: Callable[[str], bool]) -> Iterator[tuple[str, Entry]]:
         path = self.base.path(folder[:-1])
-        if not self.base.is_local:
-            with self.base.access() as fs:
-                entries = fs.ls(path, detail=True)
-            inside = (each for each in entries if each["name"].strip("/") != path.strip("/"))
-            yield from ((each["name"].rstrip("/").rpartition("/")[2], each) for each in inside)
+        if self.base.is_local:
+            for file in (each for each in Path(path).iterdir() if fits(each.name)):
+                # A link that leads nowhere is listed, so that reading it tells why.
+                yield (
+                    file.name,
+                    _local_entry(file) if file.exists() else {"type": "file", "size": 0},
+                )
             return
-        for name in os.listdir(path):  # noqa: PTH208 - only the names are wanted
-            # A link that leads nowhere is listed, so that reading it tells why.
-            entry = {"type": "file", "size": 0}
-            with suppress(OSError):
-                entry = _local_entry(f"{path}/{name}")
-            yield name, entry
+        with self.base.access() as fs:
+            entries = fs.ls(path, detail=True)
+        for entry in entries:
+            parent, _, name = entry["name"].rstrip("/").rpartition("/")
+            if parent.strip("/") == path.strip("/") and name and fits(name):
+                yield name, entry
 
 
-def _local_entry(path: str) -> dict[str, Any]:
-    file = Path(path)
-    status, kind = file.stat(), "directory" if file.is_dir() else "file"
-    return {
-        "type": kind,
-        "link": file.is_symlink(),
-        "size": status.st_size,
-        "ns": status.st_mtime_ns,
-    }
+def _local_entry(file: Path) -> Entry:
+    status, link = file.stat(), file.is_symlink()
+    kind = "directory" if file.is_dir() else "file"
+    return {"type": kind, "link": link, "size": status.st_size, "ns": status.st_mtime_ns}

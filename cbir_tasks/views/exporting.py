@@ -18,6 +18,9 @@ from ..kernels.arrays import Array
 from ..neighbors.index import row_blocks
 from .view import View
 
+_WHOLE: Any = {"write_empty_chunks": True}
+"""Otherwise Zarr deletes a chunk of blanks, which takes a right that a writer may lack."""
+
 
 @dataclass
 class FeatureMatrix:

@@ -32,7 +32,7 @@ def error(pixels, expected):
 @pytest.mark.parametrize("group", ["same", "gray", "alpha"])
 def test_every_ordinary_file_shows_its_reference(corpus, group):
     reference = np.asarray(Image.open(corpus / group / "reference.png"))
-    files = [f for f in (corpus / group).rglob("*") if f.is_file() and f.name != "rgb_float.tif"]
+    files = [file for file in (corpus / group).rglob("*") if file.is_file()]
     for file in files:
         picture = decode(file.read_bytes())
         assert error(picture.pixels, reference) < 4, file
@@ -43,7 +43,6 @@ def test_every_listed_file_is_indexed_or_skipped_with_a_reason(corpus, tmp_path)
     summary = cbir.index(corpus, tmp_path, ["standard", "tiles", "texture-shape"], workers=0)
     store = cbir.open_store(tmp_path)
     reasons = dict(zip(*store.skipped().to_pydict().values(), strict=True))
-    reasons.pop("same/rgb_float.tif", None)
     assert reasons.keys() == {f"bad/{file.name}" for file in (corpus / "bad").iterdir()}
     assert "pixels" in reasons["bad/30000x30000.png"]
     assert "truncated" in reasons["bad/half.jpg"]

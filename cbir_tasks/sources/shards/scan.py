@@ -41,18 +41,20 @@ class Scan:
     def __init__(self, location: Location, shard: Shard, patterns: Patterns) -> None:
         self._location, self._shard, self._patterns = location, shard, patterns
         self._format, self._sidecars = open_format(location), Sidecars()
-        self._listing = Listing()
+        self._listing, self._names = Listing(), Names()
         self._files: list[File] = []
         self._keys: list[tuple[str, int]] = []
 
-    def images(self) -> Iterator[tuple[File, bytes]]:
-        """The images with their bytes, if listing them takes as long as reading them anyway."""
+    def images(self) -> Iterator[tuple[File, bytes] | None]:
+        """For each member, the image with its bytes if those pass by anyway, and else None."""
         try:
             with self._location.faults():
-                for file, member in self._wanted():
-                    if self._format.streams and member.load and not too_large(member.size):
+                for member in self._format.members():
+                    file, image = self._note(member), None
+                    if file and self._format.streams and member.load and not too_large(member.size):
                         with suppress(*zips.FAULTS):  # Reading it by itself will tell why.
-                            yield file, member.load()
+                            image = file, member.load()
+                    yield image
         except (OSError, CbirError) as error:
             self.give_up(error)
 
@@ -74,21 +76,21 @@ class Scan:
         reason = why(error) if isinstance(error, OSError) else str(error)
         self._listing.unlisted[self._shard.folder] = reason
 
-    def _wanted(self) -> Iterator[tuple[File, Member]]:
-        shard, names = self._shard, Names()
-        all_images = isinstance(self._format, parquet.Parquet)
-        for member in self._format.members():
-            # Without `./` and `/` in front, and with no way up.
-            name = to_text(posixpath.normpath("/" + member.name.lstrip("/"))[1:])
-            wanted = name and self._patterns.want(f"{shard.name}/{name}" if shard.name else name)
-            if not (all_images or is_image_name(name)):
-                if is_sidecar(name):
-                    self._sidecars.add(name, member)
-                elif wanted:
-                    self._listing.pass_over(name)
-            elif wanted:
-                path = "/".join(filter(None, [shard.folder, names.claim(name)]))
-                modified = shard.modified if member.modified is None else member.modified
-                self._keys.append((name, member.spot[0]))
-                self._files.append((path, member.size, modified, etag_of(shard, member.spot)))
-                yield self._files[-1], member
+    def _note(self, member: Member) -> File | None:
+        """Put a member where it belongs, and return its row if it is a wanted image."""
+        shard = self._shard
+        # Without `./` and `/` in front, and with no way up.
+        name = to_text(posixpath.normpath("/" + member.name.lstrip("/"))[1:])
+        is_image = isinstance(self._format, parquet.Parquet) or is_image_name(name)
+        if not is_image and is_sidecar(name):
+            self._sidecars.add(name, member)
+        elif name and self._patterns.want(f"{shard.name}/{name}" if shard.name else name):
+            if not is_image:
+                self._listing.pass_over(name)
+                return None
+            path = "/".join(filter(None, [shard.folder, self._names.claim(name)]))
+            modified = shard.modified if member.modified is None else member.modified
+            self._keys.append((name, member.spot[0]))
+            self._files.append((path, member.size, modified, etag_of(shard, member.spot)))
+            return self._files[-1]
+        return None
