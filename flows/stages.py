@@ -119,7 +119,8 @@ class FlowMonitor(Monitor):
 
         if job == "index":
             counts = {name: count for name, count in result.items() if name != "examples"}
-            counts["passed_over"] = sum(counts["passed_over"].values())
+            if passed := counts.pop("passed_over", None):
+                counts["passed_over"] = ", ".join(f"{n} {suffix}" for suffix, n in passed.items())
             get_run_logger().info(", ".join(f"{name} {count}" for name, count in counts.items()))
             create_markdown_artifact(_index_page(counts, result.get("examples")), "cbir-index")
         elif job == "evaluate":

@@ -61,8 +61,11 @@ def _read_into(work: Work, files: Sequence[Wanted]) -> list[str]:
             left.append(number)
     for pause in _PAUSES:
         asked, left = left, []
-        results = read_each(source, [files[number] for number in asked], work.task.timeout)
-        for number, data in zip(asked, results, strict=True):
+        # The reads have no name here, so that a fault's traceback does not keep their threads.
+        for place, data in enumerate(
+            read_each(source, [files[n] for n in asked], work.task.timeout)
+        ):
+            number = asked[place]
             if isinstance(data, bytes):
                 work.add(number, files[number], data)
                 continue

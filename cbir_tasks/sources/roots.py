@@ -18,6 +18,7 @@ from .listing import Names
 
 Name = Annotated[str, AfterValidator(to_name), PlainSerializer(to_text)]
 """JSON cannot hold a folder's name that is not UTF-8."""
+Kind = Literal["folder", "shards", "list"]
 _RANGE = re.compile(r"\{\d+\.\.\d+\}")
 BESIDE_BARE = "@"
 """Starts the name of a source that joins one without a name, so that it is none of its folders."""
@@ -28,7 +29,7 @@ class Root(BaseModel):
 
     place: Name
     """The path or the URL, without credentials."""
-    kind: Literal["folder", "shards", "list"] = "folder"
+    kind: Kind = "folder"
     pattern: Name = ""
     """The end of `place` that is a pattern."""
     name: str = ""
@@ -120,19 +121,23 @@ def _examined(place: Location) -> Root:
     if not (is_file_name or MAGIC.search(text)) or "::" in text or _kind_at(place) == "directory":
         if place.is_local and Path(place.url).is_file():
             raise _no_source(place)
-        return Root(place=str(place))
+        return _root(place)
     pattern = "" if _kind_at(place) else _pattern(place)
     files = FileSet(place, pattern)
     names = [each.name for each in files.find()[0]]
     for name in names:
         file = files.base.child(to_name(name)) if name else place
         if file.plain.lower().endswith(".parquet"):
-            return Root(place=str(place), pattern=pattern, kind=_parquet_kind(file))
+            return _root(place, _parquet_kind(file), pattern)
         if is_shard_name(file.plain):
-            return Root(place=str(place), pattern=pattern, kind="shards")
+            return _root(place, "shards", pattern)
     if not any((name or text).lower().endswith(LIST_SUFFIXES) for name in names):
         raise _no_source(place)
-    return Root(place=str(place), pattern=pattern, kind="list")
+    return _root(place, "list", pattern)
+
+
+def _root(place: Location, kind: Kind = "folder", pattern: str = "") -> Root:
+    return Root(place=to_text(str(place)), kind=kind, pattern=to_text(pattern))
 
 
 def _kind_at(place: Location) -> str | None:
@@ -158,7 +163,7 @@ def _pattern(place: Location) -> str:
     return ""
 
 
-def _parquet_kind(file: Location) -> Literal["shards", "list"]:
+def _parquet_kind(file: Location) -> Kind:
     from .shards.parquet import holds_images
 
     try:

@@ -107,7 +107,7 @@ class Snapshot:
         fixed, stored = {*names, "content", "image_id"}, self.catalog.schema.names
         own = {USER + n if n.lower() in names else n: USER + n for n in self.manifest.annotations}
         brought = {}
-        for key in source_columns(stored):
+        for key in sorted(source_columns(stored)):
             name = key.removeprefix(SOURCE)
             brought[key if name.lower() in fixed or name in own else name] = key
         taken = {name.lower() for name in (*own, *brought)}

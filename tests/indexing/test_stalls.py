@@ -10,7 +10,7 @@ import pytest
 import cbir_tasks as cbir
 from cbir_tasks.indexing import reading
 from cbir_tasks.runtime.errands import Errand, Stalled
-from cbir_tasks.sources.source import Wanted
+from cbir_tasks.sources.source import Patterns, Wanted
 from cbir_tasks.sources.trees import open_tree
 from tests.support.album import album_fixture, picture  # noqa: F401
 
@@ -102,7 +102,7 @@ def test_a_read_that_never_ends_is_given_up_even_if_it_polls(poll):
 def test_a_listing_that_hangs_is_an_error(album, monkeypatch):
     album.fill(2)
     source, over = open_tree(album.source), threading.Event()
-    assert len(reading.answered(source, source.list, 1).files) == 2
+    assert len(reading.answered(source, lambda: source.list(Patterns()), 1).files) == 2
     monkeypatch.setattr(reading, "IMAGE_TIMEOUT", 0.1)
     with pytest.raises(cbir.CbirError, match=r"photos gave no answer for .* Check its mount"):
         reading.answered(source, over.wait, 0.1)

@@ -194,7 +194,7 @@ def test_parquet_as_hugging_face_and_img2dataset_write_it(album):
     assert reds(album) == {f"train-0.parquet/{n:02}": n for n in range(12)} | {
         "train-1.parquet/k1.jpg": 50
     }
-    assert album.open().columns[7:] == ["label", "label_name", "key", "status", "nsfw"]
+    assert album.open().columns[7:] == ["key", "label", "label_name", "nsfw", "status"]
     assert rows(album, "label", "label_name")[:3] == [(1, "dog"), (0, "cat"), (-1, None)]
     assert len(album.open().select(where="nsfw = 0.1")) == 1
     wanted = [11, 3, 4, 5, 0]

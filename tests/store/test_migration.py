@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import cbir_tasks as cbir
-from cbir_tasks.indexing import options
+from cbir_tasks.indexing import options, surveying
 from cbir_tasks.sources.folder import Folder
 from cbir_tasks.sources.listing import FILES
 from cbir_tasks.store import revising
@@ -26,6 +26,8 @@ def listed(monkeypatch):
     rows = pq.read_table(FORMAT_1 / Snapshot.open(FORMAT_1).manifest.catalog.name).to_pylist()
     files = {row["path"]: tuple(row[name] for name in FILES.names) for row in rows}
     monkeypatch.setattr(Folder, "_files", lambda *_: iter(files.values()))
+    # Today's decoder would want to see each file, which is no part of the migration.
+    monkeypatch.setattr(surveying, "is_current", lambda rows: np.ones(len(rows), bool))
     monkeypatch.setattr(options, "COPIES_RECIPE", "tiles")  # This store has no miniatures.
     return files
 
