@@ -37,7 +37,8 @@ pandas, Polars or Arrow table, or a dict of columns. The [glossary](glossary.md)
 _COMMANDS = """# Commands
 
 `cbir COMMAND --help` prints the same. A STORE is a folder or a URL, and a SOURCE may also be
-[a shard or a list](sources.md). The exit status is 1 for a fault, 2 for wrong usage, and 130 after an interruption.
+[a shard or a list](sources.md). The exit status is 1 for a fault, 2 for wrong usage, and 130
+after an interruption.
 """
 
 

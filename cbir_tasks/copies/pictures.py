@@ -84,8 +84,8 @@ def _read(file: bytes, is_raw: bool) -> Picture:
     unseen = _SENSOR if is_raw else _unseen(image, data)
     profile, steps = image.info.get("icc_profile"), _steps(image, data)
     wide_gamut = image.mode == "CMYK" or srgb_transform(profile, "RGB") is not None
-    pixels, alpha, tags = loaded(image, data, 1)[0], None, tags_in(image)
-    turn = metadata.upright_turn(tags)
+    pixels, alpha = loaded(image, data, 1)[0], None
+    tags, turn = tags_in(image)
     if not isinstance(pixels, np.ndarray) or turn is not None or wide_gamut:
         if isinstance(pixels, Samples):
             pixels = pixels.rows(0, pixels.size[1])

@@ -102,12 +102,15 @@ def working_image(
     shrink = _kept(crop) / zoom
     factor = _reduction(image.size[0] * shrink, image.size[1] * shrink)
     pixels, done = loaded(image, data, min(factor, 8))
-    tags, profile = tags_in(image), image.info.get("icc_profile")
-    turn, factor = metadata.upright_turn(tags), factor // done
+    (tags, turn), profile, factor = tags_in(image), image.info.get("icc_profile"), factor // done
     width, height = image.info["size"] if image.format == "RAW" else image.size
     if turn in metadata.SIDEWAYS:
         width, height = height, width
-    facts = width, height, metadata.taken(tags), metadata.camera(tags)
+    facts = (
+        width,
+        height,
+        *((metadata.taken(tags), metadata.camera(tags)) if tags else (None, None)),
+    )
     if isinstance(pixels, np.ndarray):
         if not (turn is not None or crop or factor > 1 or srgb_transform(profile, "RGB")):
             return WorkingImage(pixels, *facts)
@@ -136,9 +139,17 @@ def loaded(image: Opened, data: bytes | None, factor: int) -> tuple[Opened | Pix
     return image, 1
 
 
-def tags_in(image: Opened) -> Image.Exif:
-    """Those of a picture that has been `loaded`."""
-    return metadata.tags_of(image.info.get("exif") if isinstance(image, Samples) else image)
+def tags_in(image: Opened) -> tuple[metadata.Tags, Image.Transpose | None]:
+    """The tags of a picture that has been `loaded`, and the turn that makes it upright."""
+    tags = image.info.get("tags") or metadata.read_tags(image.info.get("exif"))
+    if isinstance(image, Samples):
+        return tags, metadata.UPRIGHT.get(tags.get(metadata.Tag.Orientation, 1))
+    try:  # Pillow also looks in XMP, and knows which formats have turned themselves.
+        return tags, metadata.UPRIGHT.get(image.getexif().get(metadata.Tag.Orientation, 1))
+    except Warning:
+        raise
+    except Exception:  # Viewers show a picture whose EXIF block is garbage.
+        return tags, None
 
 
 def from_array(array: Array, crop: Box | None = None, zoom: int = 1) -> WorkingImage:

@@ -3,13 +3,16 @@
 import io
 import re
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
+from typing import Any
 
 from PIL import Image
 
 from ..errors import BadImageError
 from .deep import in_full_depth
 from .limits import check_pixels
+from .metadata import read_tags
 from .quiet import NoisyError
 from .samples import Samples
 
@@ -53,6 +56,8 @@ def open_image(data: bytes, max_pixels: int, zoom: float, muted: bool) -> tuple[
             raise NoisyError
     if image := open_with_pillow(data):
         check_pixels(*image.size, max_pixels)
+        if is_tiff(data):
+            image.info["tags"] = read_tags(data)
         return in_full_depth(image, data), data
     if samples := _raw(data, max_pixels, zoom, muted):
         return samples, data
@@ -70,11 +75,11 @@ def open_with_pillow(data: bytes) -> Image.Image | None:
     That limit refuses phone photos, and could only be raised for the whole process.
     """
     for name in _PLUGINS:
-        import_module(f"PIL.{name}ImagePlugin")
-        factory, accepts = Image.OPEN[kind := _REGISTERED_AS.get(name, name.upper())]
+        kind, factory, accepts = _plugin(name)
         if accepts and accepts(data[:16]) is True:
             try:
-                return factory(io.BytesIO(data), "")
+                image: Image.Image = factory(io.BytesIO(data), "")
+                return image
             except SyntaxError as error:  # This is how a plugin says that a file is not for it.
                 if name != "Avif":  # Its brands are also those of HEIC.
                     raise BadImageError(f"a {kind} whose header cannot be read: {error}") from None
@@ -85,6 +90,14 @@ def open_with_pillow(data: bytes) -> Image.Image | None:
             return pillow_heif.HeifImageFile(io.BytesIO(data))  # type: ignore[no-untyped-call]
         raise BadImageError("a HEIC or AVIF whose header cannot be read")
     return None
+
+
+@cache
+def _plugin(name: str) -> tuple[str, Any, Any]:
+    """A format's name, and its functions that open a file and that know one by its start."""
+    import_module(f"PIL.{name}ImagePlugin")
+    kind = _REGISTERED_AS.get(name, name.upper())
+    return kind, *Image.OPEN[kind]
 
 
 def _raw(data: bytes, max_pixels: int, zoom: float, muted: bool) -> Samples | None:

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import imagecodecs
-from PIL import ExifTags
 
 from .limits import check_pixels
-from .metadata import tags_of
+from .metadata import Tag, read_tags
 from .samples import Samples
 
 _ASPECTS = (1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1)
@@ -27,10 +26,10 @@ def read_jpeg_xl(data: bytes, max_pixels: int) -> Samples:
     boxes = dict(_boxes(data))
     check_pixels(*_size(boxes), max_pixels)
     values = imagecodecs.jpegxl_decode(data, index=0, numthreads=1)
-    tags = tags_of(_exif(boxes))
-    tags[ExifTags.Base.Orientation] = 1  # The codestream has its own, which libjxl applies.
+    tags = read_tags(_exif(boxes))
+    tags[Tag.Orientation] = 1  # The codestream has its own, which libjxl applies.
     # The header is not read far enough to know the frames, the depth or the loss.
-    info = {"exif": tags, "unseen": "several pages or frames", "lossy": True}
+    info = {"tags": tags, "unseen": "several pages or frames", "lossy": True}
     return Samples.of(values, format="JXL", info=info)
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import rawpy
-from PIL import ExifTags, Image, JpegImagePlugin
+from PIL import Image, JpegImagePlugin
 
 from ..errors import BadImageError
 from .jpeg import jpeg_pixels
 from .limits import check_pixels, room
-from .metadata import tags_of
+from .metadata import Tag, Tags, read_tags
 from .quiet import NoisyError
 from .samples import Samples
 
@@ -30,7 +30,7 @@ def read_raw(data: bytes, max_pixels: int, zoom: float, muted: bool) -> Samples 
         sizes = raw.sizes
         check_pixels(sizes.width, sizes.height, max_pixels)
         pixels, preview = _preview(raw, max_pixels, zoom)
-        info: dict[str, Any] = {"exif": _tags(data, preview, sizes.flip), "unseen": "sensor data"}
+        info: dict[str, Any] = {"tags": _tags(data, preview, sizes.flip), "unseen": "sensor data"}
         if pixels is None:
             if not muted:
                 raise NoisyError
@@ -64,15 +64,11 @@ def _developed(raw: Any, half: bool) -> Any:
         ) from None
 
 
-def _tags(data: bytes, preview: Image.Image | None, flip: int) -> Image.Exif:
+def _tags(data: bytes, preview: Image.Image | None, flip: int) -> Tags:
     """The file's own, wherever its kind keeps them, with the turn that LibRaw has found."""
+    tags = read_tags(preview.info.get("exif") if preview else None)
     if data[:2] in (b"II", b"MM"):  # Olympus and Panasonic only change TIFF's number.
-        tags = tags_of(data[:2] + (b"*\0" if data[0] == ord("I") else b"\0*") + data[4 : 2**22])
-    elif boxes := [box.end() for box in re.finditer(rb"CMT[12](?=II\*)", data[: 2**16])]:
-        tags = Image.Exif()  # Canon's CR3 has a TIFF for the camera, and one for the shot.
-        for start in boxes:
-            tags.update(tags_of(data[start : start + 2**16]))
-    else:
-        tags = tags_of(preview.info.get("exif") if preview else None)
-    tags[ExifTags.Base.Orientation] = _ORIENTATIONS[flip & 7]
-    return tags
+        tags |= read_tags(data)
+    for box in re.finditer(rb"CMT[12](?=II\*)", data[: 2**16]):  # Canon's CR3 has small TIFFs.
+        tags |= read_tags(data[box.end() : box.end() + 2**16])
+    return tags | {Tag.Orientation: _ORIENTATIONS[flip & 7]}

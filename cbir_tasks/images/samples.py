@@ -28,7 +28,7 @@ class Samples:
     given_range: Range | None = None
     format: str = ""
     info: dict[str, Any] = field(default_factory=dict)
-    """As Pillow's: `exif` and `icc_profile`. And `unseen` or `lossy`, for comparing copies."""
+    """Pillow's `icc_profile`, its `exif` or else `tags`, and for copies `unseen` and `lossy`."""
 
     @classmethod
     def of(cls, array: Array, **fields: Any) -> "Samples":

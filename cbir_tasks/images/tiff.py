@@ -11,6 +11,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from ..errors import BadImageError
 from .limits import check_pixels
+from .metadata import read_tags
 from .quiet import quiet_logs
 from .ranges import Range
 from .samples import Samples
@@ -91,7 +92,7 @@ def _samples(file: Any, page: Any, data: bytes) -> Samples:
         given_range=Range(0, 2**bits - 1) if bits < 8 and mode != "P" else None,
         format="TIFF",
         info={
-            "exif": data,
+            "tags": read_tags(data),
             "icc_profile": page.iccprofile,
             "unseen": next((words for words, holds in unseen.items() if holds), ""),
             "lossy": page.compression in (*_JPEG, COMPRESSION.WEBP, COMPRESSION.JPEGXL),

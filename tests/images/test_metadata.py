@@ -9,7 +9,7 @@ import pytest
 from PIL import ExifTags, Image
 
 import cbir_tasks as cbir
-from cbir_tasks.images import decoding, upgrading
+from cbir_tasks.images import decoding, metadata, upgrading
 from cbir_tasks.images.decoding import WorkingImage, decode
 from cbir_tasks.images.formats import open_with_pillow
 from cbir_tasks.indexing import work
@@ -103,3 +103,28 @@ def test_an_upgrade_adds_them_and_computes_only_what_decodes_otherwise(
     np.testing.assert_array_equal(ours.features().compute(), fresh.features().compute())
     assert ours.query(dark, k=3)["distance"].to_pylist() == [0, 0, 0]
     assert cbir.index(folder, place, workers=0)["snapshot"] == summary["snapshot"]
+
+
+def test_tags_are_those_that_pillow_reads(data):
+    for file in [*(data / "camera").iterdir(), data / "formats/kodak.kdc"]:
+        with Image.open(file) as image:
+            theirs = dict(tags := image.getexif()) | tags.get_ifd(ExifTags.IFD.Exif)
+            ours = metadata.read_tags(image.info.get("exif") or file.read_bytes())
+        assert ours.keys() == theirs.keys() & metadata._WANTED
+        for tag, value in ours.items():
+            text = isinstance(value, bytes) and value.partition(b"\0")[0].decode()
+            assert theirs[tag] == value or theirs[tag].rstrip("\0") == text
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("big", [False, True])
+def test_every_kind_of_tiff_header_and_any_garbage(order, big):
+    tags = [(271, "s", 0, "HP"), (272, "s", 0, "ScanJet 5p of 1997"), (274, "H", 1, 6)]
+    data = tiff(WIDE[:2, :3], byteorder=order, bigtiff=big, extratags=tags, **COLOR)
+    assert decode(data)[1:] == (2, 3, None, "HP ScanJet 5p of 1997")
+    random = np.random.default_rng(0)
+    for _ in range(300):
+        garbage = bytearray(data[: random.integers(1, 400)])
+        garbage[random.integers(len(garbage))] = random.integers(256)
+        found = metadata.read_tags(bytes(garbage))
+        assert metadata.taken(found) is None and len(metadata.camera(found) or "") <= 201
