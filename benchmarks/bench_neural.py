@@ -36,6 +36,9 @@ def bench_one_image(_):
         mine, *theirs = each(batches, lambda paths, f=ours: [*map(f, paths)], *loops, repeat=2)
         work = f"`{recipe}`, one image, against a transformers loop at its best batch size"
         yield faster(work, mine / 8, min(theirs) / 8, target if has_vnni() else 2)
+
+
+def bench_fast_recipe(_):
     times = each(corel()[::2], from_file("neural-fast"), from_file("standard"))
     yield within("`neural-fast`, one image, against `standard`", *times, 3)
 

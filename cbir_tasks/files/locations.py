@@ -6,7 +6,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -41,6 +41,8 @@ class Location:
     """An absolute path or a URL. S3 URLs take `s3.OPTIONS`, as in `?profile=NAME`."""
 
     url: str
+    within: "tuple[Location, str] | None" = field(default=None, compare=False)
+    """A `child`'s folder and name. It uses that one's connection, since shards are thousands."""
 
     @classmethod
     def of(cls, place: "Place | Location") -> "Location":
@@ -83,20 +85,29 @@ class Location:
     @property
     def takes_turns(self) -> bool:
         """Whether only one thread at a time may use the file system, as in an archive."""
-        return not isinstance(_open(self.url).turn, nullcontext)
+        return not isinstance(self._connection.turn, nullcontext)
 
     @property
     def fs(self) -> Any:
-        return _open(self.url).fs
+        return self._connection.fs
+
+    @property
+    def _connection(self) -> "_Connection":
+        if self.within is None:
+            return _open(self.url)
+        folder, name = self.within
+        return folder._connection._replace(root=folder.path(name))
 
     def path(self, name: str = "") -> str:
         """The full path of `name`, as the file system spells it."""
-        root = self.url if self.is_local else _open(self.url).root
+        root = self.url if self.is_local else self._connection.root
+        if name and root.startswith(("http://", "https://")):  # Its query stays at the end.
+            return self.child(name).url
         return f"{root.rstrip('/')}/{name}" if name and root else name or root
 
     def child(self, name: str) -> "Location":
         base, mark, query = (self.url, "", "") if self.is_local else self.url.partition("?")
-        return Location(f"{base.removesuffix('/')}/{name}{mark}{query}")
+        return Location(f"{base.removesuffix('/')}/{name}{mark}{query}", (self, name))
 
     def without(self, tail: str) -> "Location":
         """The folder that this is the `child` of under that name."""
@@ -118,7 +129,7 @@ class Location:
     @contextmanager
     def access(self) -> Iterator[Any]:
         """The file system, safe from other threads, and with its errors as `faults` gives them."""
-        connection = _open(self.url)
+        connection = self._connection
         with connection.turn, self.faults():
             yield connection.fs
 

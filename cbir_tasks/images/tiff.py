@@ -5,11 +5,13 @@ import math
 from contextlib import suppress
 from typing import Any
 
+import imagecodecs
 import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from ..errors import BadImageError
+from ..kernels.arrays import Array
 from .limits import check_pixels
 from .metadata import read_tags
 from .quiet import quiet_logs
@@ -66,9 +68,18 @@ def _is_known(page: Any) -> bool:
     return page.photometric in _ORDINARY
 
 
+def _planes(page: Any, data: bytes) -> Array:
+    """The axes are planes, rows, columns and interleaved bands. One of the outer is single."""
+    plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB) and page.imagedepth == 1
+    if page.compression == COMPRESSION.LZW and plain and page.bitspersample in (8, 16):
+        # libtiff unpacks these up to twice as fast, but is stricter.
+        with suppress(imagecodecs.TiffError, ValueError):
+            return np.asarray(imagecodecs.tiff_decode(data)).reshape(page.shaped)[:, 0]
+    return np.asarray(page.asarray(squeeze=False, maxworkers=1)[:, 0])
+
+
 def _samples(file: Any, page: Any, data: bytes) -> Samples:
-    # The axes are planes, depth, rows, columns and interleaved bands. One of the outer is single.
-    planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+    planes = _planes(page, data)
     values = planes[0] if len(planes) == 1 else planes[..., 0].transpose(1, 2, 0)
     values = values.view(np.uint8) if values.dtype == bool else values
     extras = enumerate(page.extrasamples, values.shape[2] - len(page.extrasamples))

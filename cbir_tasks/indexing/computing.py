@@ -23,7 +23,7 @@ from .reading import check_stalls, read_one
 from .task import Done, Task
 
 _SMALL_SECONDS = 8
-_PARTITION_SECONDS = 60
+_PARTITION_SECONDS, _REMOTE_SECONDS = 60, 4
 _PARTITION_FILES = 512, 2048
 """The most files of a partition. It rises for a run of millions, to spare the scheduler."""
 _DEATHS = 3
@@ -56,7 +56,7 @@ def compute(
     pending = task.source.in_order(files, pending)
     seconds = estimate(task, np.maximum(integers(files["size"])[pending], 0))
     with placed(task, cluster, seconds.sum()) as here:
-        cuts = _cuts(seconds, cluster.width(), partition_size)
+        cuts = _cuts(seconds, cluster.width(), partition_size, task.store.location.is_local)
         partitions: Iterable[pa.Table] = (
             _addressed(task, files, r) for r in np.split(pending, cuts)
         )
@@ -111,12 +111,16 @@ def announced(task: Task, cluster: Cluster, here: bool) -> Iterator[Task]:
         task.store.delete([beacon])
 
 
-def _cuts(seconds: Array, width: int, size: int | None) -> Array:
-    """Where partitions start: several for each worker, and none too long to lose."""
+def _cuts(seconds: Array, width: int, size: int | None, local: bool) -> Array:
+    """Where partitions start: several for each worker, and none too long to lose.
+
+    Unless the store is `local`, each costs several round trips, so it is longer.
+    """
     if size:
         return np.arange(size, len(seconds), size)
-    share = np.clip(seconds.sum() / (8 * width), 0.2, _PARTITION_SECONDS)
-    most = np.clip(len(seconds) // 1024, *_PARTITION_FILES)
+    each = 8 if local else np.clip(seconds.sum() // (width * _REMOTE_SECONDS), 1, 8)
+    share = np.clip(seconds.sum() / (each * width), 0.2, _PARTITION_SECONDS)
+    most = np.clip(len(seconds) // 1024 if local else np.inf, *_PARTITION_FILES)
     filled = np.cumsum(np.maximum(seconds / share, 1 / most))
     return np.flatnonzero(np.diff(np.ceil(filled))) + 1
 

@@ -109,6 +109,25 @@ def test_each_layout_shows_the_photograph(kind, name):
     assert error(decode((SAME, GRAYS)[kind][name]()).pixels, expected) < 3.5
 
 
+@pytest.mark.parametrize(
+    ("values", "layout"),
+    [
+        (RGB, COLOR | {"predictor": True, "extratags": [(274, "H", 1, 3)]}),
+        (PLANES.astype(np.uint16) * 16, APART | {"byteorder": ">", "predictor": True}),
+        (np.dstack([RGB // 2, GRAY]), COLOR | {"extrasamples": ["assocalpha"], "tile": (80, 80)}),
+        (np.dstack([RGB, GRAY, GRAY]), BANDS),
+        (MONO.astype(np.int16) - 99, {"bigtiff": True}),
+        ((GRAY / 255).astype(np.float16), {}),
+    ],
+)
+def test_lzw_changes_no_pixel(values, layout, capfd):
+    packed, plain = tiff(values, compression="lzw", **layout), layout | {"predictor": None}
+    assert np.array_equal(decode(packed).pixels, decode(tiff(values, **plain)).pixels)
+    with pytest.raises(BadImageError):
+        decode(packed[:-5000])
+    assert capfd.readouterr() == ("", "")
+
+
 def test_few_bits_negative_values_and_no_data():
     bits = GRAY > 128
     for data in (

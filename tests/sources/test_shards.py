@@ -324,3 +324,16 @@ def test_on_s3_a_shard_is_read_once(album, monkeypatch, opened):
         assert len(store.select(where="cls = 1")) == 6
         album.store = album.folder / "by-range"
         assert index(album, server.url("data/in/s.{tar,zip}"), workers=2)["added"] == 8
+
+
+@pytest.mark.parametrize(
+    ("folder", "path"),
+    [
+        ("s3://data/in?endpoint=http://127.0.0.1:9", "data/in/0.tar"),
+        ("http://127.0.0.1:9/in?sig=1", "http://127.0.0.1:9/in/0.tar?sig=1"),
+    ],
+)
+def test_shards_share_the_connection_of_their_folder(folder, path):
+    folder = Location.of(folder)
+    assert folder.child("0.tar").fs is folder.child("1.tar").fs is folder.fs
+    assert folder.child("0.tar").path() == folder.path("0.tar") == path

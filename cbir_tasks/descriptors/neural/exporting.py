@@ -45,6 +45,7 @@ def export(
         dynamo=True,
         verbose=False,
     ).model
+    _pool_globally(model)
     file = draft.save(model, name)
     found, peaks = _calibrate(file, inputs)
     if not _error(found, expected) <= _ROUNDING:
@@ -71,6 +72,18 @@ def _run(tower: Any, tensors: list[Any]) -> tuple[Array, float]:
 
     with torch.nn.modules.module.register_module_forward_hook(watch):
         return tower(tensors).numpy(), max(sizes)
+
+
+def _pool_globally(model: Any) -> None:
+    """Write means over rows and columns as pooling, for which a CPU need not reorder channels."""
+    for node in model.graph:
+        if node.op_type == "ReduceMean" and len(node.inputs) == 2 and node.outputs[0].shape:
+            axes, rank = node.inputs[1].const_value, len(node.outputs[0].shape)
+            kept = rank == 4 and node.attributes.get_int("keepdims", 1)
+            if kept and axes is not None and sorted(axes.numpy() % rank) == [2, 3]:
+                node.op_type = "GlobalAveragePool"
+                node.attributes.clear()
+                node.resize_inputs(1)
 
 
 def _calibrate(file: Path, inputs: Sequence[Array]) -> tuple[Array, dict[str, Array]]:
