@@ -10,7 +10,7 @@ from ..store.catalog import CATALOG
 from ..store.manifest import StoredFeature
 from ..store.receipts import Receipt
 from ..store.segments import by_segment
-from .work import check_shape
+from .results import check_shape
 
 
 def fitting(receipts: Sequence[Receipt], stored: dict[str, StoredFeature]) -> list[Receipt]:

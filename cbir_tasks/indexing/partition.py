@@ -24,8 +24,9 @@ from ..sources.limits import too_large
 from ..sources.source import Wanted
 from ..store.receipts import Receipt, write_receipt
 from .reading import check_stalls, read_each
+from .results import receipt_rows, write_results
 from .task import Done, Task, origin_of
-from .work import Work, receipt_rows
+from .work import Work
 
 Result = TypeVar("Result")
 _PAUSES = (0.2, 1.0, None)
@@ -40,7 +41,8 @@ def compute_partition(task: Task, files: pa.Table) -> Done | WorkerDied:
 
     def run(watch: Watch) -> Done:
         work = Work(task, watch)
-        return work.finish(files, _read_into(work, as_wanted(files)))
+        stalled = _read_into(work, as_wanted(files))
+        return write_results(task, [work.finish(files)], stalled)
 
     return watched(task, run)
 

@@ -15,10 +15,12 @@ from ..runtime.watchdog import WorkerDied
 from ..sources.columns import joined, source_columns
 from ..sources.listing import FILES, RUN_FILES, Listing, Shard
 from ..sources.roots import Root
+from ..sources.shards.scan import Scan
 from ..sources.source import Patterns
 from ..store.catalog import CATALOG, Catalog, is_image
 from .computing import Computed, announced, estimate, placed
-from .streaming import batches, compute_batch, scan_and_compute, scan_only
+from .results import Results
+from .streaming import batches, compute_batch, scan_and_compute, scan_only, write_pooled
 from .surveying import Demands
 from .task import Task
 
@@ -83,17 +85,21 @@ def scan_shards(
         cluster.monitor.progress("Reading shards, in kB", int(np.sum(sizes // 1000))) as advance,
         lone_threads(),
     ):
+
+        def handed_out(scan: Scan, left: int) -> Iterator[Results]:
+            work = batches(scan, task.timeout)
+            for images, results in cluster.attempt(compute_batch, task, work, here=here):
+                if isinstance(results, Results):
+                    yield results
+                advance(step := min(left, sum(len(data) for _, data in images) // 1000))
+                left -= step
+            advance(left)
+
         if len(shards) <= min(_MOST_FED, cluster.width() // 2):
             for shard in shards:
-                scan, left = task.source.scan(shard, patterns), shard.size // 1000
-                for images, done in cluster.attempt(
-                    compute_batch, task, batches(scan, task.timeout), here=here
-                ):
-                    if done and not isinstance(done, WorkerDied):
-                        computed.add(done)
-                    advance(step := min(left, sum(len(data) for _, data in images) // 1000))
-                    left -= step
-                advance(left)
+                scan = task.source.scan(shard, patterns)
+                for done in write_pooled(task, handed_out(scan, shard.size // 1000)):
+                    computed.add(done)
                 yield scan.listing()
             return
         work = partial(scan_and_compute, patterns=patterns)

@@ -15,6 +15,7 @@ from ..sources.combined import Sources
 from ..sources.listing import File, Listing, Shard, tabulate
 from ..sources.source import Patterns, Wanted
 from .partition import watched
+from .results import Results, write_results
 from .task import Done, Task
 from .work import Work
 
@@ -37,10 +38,10 @@ def scan_and_compute(
         images = chain.from_iterable(batches(scan, task.timeout))
         while first := next(images, None):
             stretch = _for_a_while(chain([first], images))
-            if not (done := _compute(task, watch, stretch)):
+            if not (results := _compute(task, watch, stretch)):
                 deque(images, maxlen=0)
                 break
-            finished.append(done)
+            finished.append(write_results(task, [results]))
         return scan.listing(), finished
 
     return watched(task, run)
@@ -51,9 +52,22 @@ def scan_only(source: Sources, shard: Shard, patterns: Patterns, timeout: float)
     return scan.listing()
 
 
-def compute_batch(task: Task, images: list[Image]) -> Done | WorkerDied | None:
+def compute_batch(task: Task, images: list[Image]) -> Results | WorkerDied | None:
     """For one of the `batches` that the driver hands out, if shards are too few to go around."""
     return watched(task, lambda watch: _compute(task, watch, images))
+
+
+def write_pooled(task: Task, results: Iterable[Results]) -> Iterator[Done]:
+    """Many batches make one receipt, since a batch may have only two or three large photos."""
+    parts, count, deadline = [], 0, time.monotonic() + _RECEIPT_SECONDS
+    for part in results:
+        parts.append(part)
+        count += len(part.files)
+        if count >= _RECEIPT_FILES or time.monotonic() > deadline:
+            yield write_results(task, parts)
+            parts, count, deadline = [], 0, time.monotonic() + _RECEIPT_SECONDS
+    if parts:
+        yield write_results(task, parts)
 
 
 def batches(scan: "Scan", timeout: float) -> Iterator[list[Image]]:
@@ -86,7 +100,7 @@ def _for_a_while(images: Iterator[Image]) -> Iterator[Image]:
             return
 
 
-def _compute(task: Task, watch: Watch, images: Iterable[Image]) -> Done | None:
+def _compute(task: Task, watch: Watch, images: Iterable[Image]) -> Results | None:
     """None if a descriptor works on none of them. It takes all images to tell what that means."""
     work, files = Work(task, watch), []
     for number, (file, data) in enumerate(images):

@@ -1,4 +1,4 @@
-"""Describe the new contents among some files, and write their segments and their receipt."""
+"""Describe the new contents among some files."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,20 +11,14 @@ import xxhash
 from ..descriptors.declaration import DescriptorError
 from ..errors import BadImageError, CbirError
 from ..files.columns import put
-from ..images.limits import DECODER_VERSION
 from ..kernels.arrays import Array
 from ..recipes.model import Feature
 from ..runtime.watchdog import Watch
-from ..sources.listing import FILES
 from ..sources.source import Wanted
-from ..store.catalog import CATALOG, PICTURE
-from ..store.manifest import StoredFeature
-from ..store.receipts import Receipt, write_receipt
-from ..store.segments import encode_segment
+from ..store.catalog import PICTURE
 from .blaming import works
-from .task import Done, Task, origin_of
-
-Row = dict[str, Any]
+from .results import Results, Row, check_shape
+from .task import Task
 
 
 class Work:
@@ -61,13 +55,15 @@ class Work:
     def fail(self, number: int, reason: str, retry: bool = True) -> None:
         self.rows[number] = {"reason": reason, "retry": retry or None}
 
-    def finish(self, files: pa.Table, stalled: Sequence[str] = ()) -> Done:
+    def finish(self, files: pa.Table) -> Results:
         self._describe()
         self._skip_faulty()
         if files["size"].null_count:  # As of a URL.
             sizes = [self.files[n].size if n in self.files else None for n in range(len(files))]
             files = put(files, "size", pc.coalesce(files["size"], pa.array(sizes, pa.int64())))
-        return Done(self._write(files), self._described - len(self.faults), stalled)
+        rows = [self.rows[number] for number in range(len(files))]
+        values = {key: np.array(each) for key, each in self.values.items() if each}
+        return Results(files, rows, values, self._described - len(self.faults), bool(self.faults))
 
     def _decode(self, number: int, data: bytes, lacking: Sequence[Feature], doubtful: bool) -> None:
         """The stored features of a `doubtful` content are from an earlier decoder."""
@@ -127,40 +123,3 @@ class Work:
         for number, row in self.rows.items():
             if reason := reasons.get(row.get("content", b"")):
                 self.rows[number] = {"reason": reason}
-
-    def _write(self, files: pa.Table) -> Receipt:
-        stored: dict[str, StoredFeature] = {}
-        contents: dict[str, bytes] = {}
-        for feature in self.task.features:
-            if values := self.values[feature.fingerprint]:
-                dtype = feature.descriptor.dtype
-                segment, encoded = encode_segment(feature.fingerprint, np.array(values), dtype)
-                contents |= encoded
-                stored[feature.fingerprint] = StoredFeature(
-                    descriptor=feature.descriptor.name,
-                    parameters=dict(feature.parameters),
-                    shape=values[0].shape,
-                    dtype=dtype,
-                    columns=feature.descriptor.column_names(feature.parameters),
-                    segments=[segment],
-                )
-        self.task.store.write(contents)
-        rows = receipt_rows(files, [self.rows[n] for n in range(len(files))], list(stored))
-        origin = origin_of(self.task.source, self.task.features if self.faults else ())
-        return write_receipt(self.task.store, rows, stored, origin)
-
-
-def check_shape(descriptor: str, shape: tuple[int, ...], expected: tuple[int, ...]) -> None:
-    if shape != expected:
-        raise CbirError(
-            f"Descriptor {descriptor} gave {shape} tiles and values, and before that {expected}. "
-            "It must give as many for every image; if its code changed, raise its version."
-        )
-
-
-def receipt_rows(files: pa.Table, rows: Sequence[Row], fingerprints: Sequence[str]) -> pa.Table:
-    files = files.select(FILES.names)
-    for column in [*list(CATALOG)[len(FILES) :], *(pa.field(f, pa.int64()) for f in fingerprints)]:
-        values = pa.array([row.get(column.name) for row in rows], column.type)
-        files = files.append_column(column, values)
-    return put(files, "decoder", pa.array(np.full(len(files), DECODER_VERSION, np.int16)))

@@ -12,7 +12,7 @@ import cbir_tasks as cbir
 from cbir_tasks.images import decoding, metadata, upgrading
 from cbir_tasks.images.decoding import WorkingImage, decode
 from cbir_tasks.images.formats import open_with_pillow
-from cbir_tasks.indexing import work
+from cbir_tasks.indexing import results
 from tests.images.test_decoding import PHOTO
 from tests.images.test_formats import COLOR, WIDE
 from tests.support.album import counts
@@ -88,7 +88,7 @@ def test_an_upgrade_adds_them_and_computes_only_what_decodes_otherwise(
         (folder / name).write_bytes(data)
     with monkeypatch.context() as release:
         release.setattr(decoding, "decode", first_decoder)
-        release.setattr(work, "DECODER_VERSION", 1)
+        release.setattr(results, "DECODER_VERSION", 1)
         cbir.index(folder, place := tmp_path / "store", prepare=prepare, workers=0)
     before = cbir.open_store(place)
     assert (len(before), before.table("taken")[0].null_count) == (5, 5)

@@ -291,6 +291,16 @@ def test_memory_does_not_grow_with_a_shard(album, kind, monkeypatch):
         pa.set_memory_pool(usual)
 
 
+def test_batches_of_a_few_large_images_share_a_segment(album, monkeypatch):
+    monkeypatch.setattr(streaming, "_BATCH_BYTES", 3 * len(picture(0)))
+    monkeypatch.setattr(streaming, "_RECEIPT_FILES", 30)
+    images = {f"{n:03}.bmp": picture(n % 45) for n in range(50)}
+    write_shard(album.source / "a.tar.gz", {"000a.bmp": b"broken"} | images)
+    assert index(album, "a.tar.gz")["skipped"] == 1
+    assert reds(album) == {name: int(name[:3]) % 45 for name in images}
+    assert {len(each.segments) for each in album.open()._manifest.features.values()} == {2}
+
+
 @pytest.mark.parametrize("shards", [1, 3])
 def test_on_workers_an_image_that_crashes_is_found_and_skipped(album, shards, monkeypatch):
     monkeypatch.setattr("cbir_tasks.indexing.computing._DEATHS", 1)
