@@ -16,6 +16,7 @@ from . import s3
 from .faults import classify
 
 Place = str | os.PathLike[str]
+WEB = "http://", "https://"
 
 _PASSWORD = re.compile(r"(?<=://)([^/:@\s]*):(?!\d+&)[^/\s]*@")
 _QUERY = re.compile(r"\b([a-z][\w+]*)(://(?:(?!::)[^\s?])*)\?([^\s'\"]*)")
@@ -101,7 +102,7 @@ class Location:
     def path(self, name: str = "") -> str:
         """The full path of `name`, as the file system spells it."""
         root = self.url if self.is_local else self._connection.root
-        if name and root.startswith(("http://", "https://")):  # Its query stays at the end.
+        if name and root.startswith(WEB):  # Its query stays at the end.
             return self.child(name).url
         return f"{root.rstrip('/')}/{name}" if name and root else name or root
 

@@ -80,9 +80,8 @@ class Plan:
         """Contents that a pending file may have."""
         pool, sizes = self._pool(self.adopted[:0]), self.survey.files["size"].take(pending)
         alike = flags(pc.is_in(pool["size"], pc.unique(sizes)))
-        alike[self.before[pending][self.before[pending] >= 0]] = (
-            True  # A URL is listed without a size.
-        )
+        own = self.before[pending]
+        alike[own[own >= 0]] = True  # A URL is listed without a size.
         names = ["content", "width", "decoder", *self.demands.computed]
         return Known.of(pool.select(names).filter(alike), self.demands.computed)
 

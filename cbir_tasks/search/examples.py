@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import BadImageError, CbirError
-from ..files.locations import Location, Place, redact, why
+from ..files.locations import WEB, Location, Place, redact, why
 from ..files.names import to_text
 from ..images.crops import Box
 from ..kernels.arrays import Array, Pixels
@@ -116,7 +116,7 @@ def _is_folder(image: Any) -> bool:
     if location.is_local:
         return os.path.isdir(location.url)  # noqa: PTH112 - never raises
     # A web server offers any page as a folder, and asking costs a request.
-    if is_image_name(location.path()) or location.url.startswith(("http://", "https://")):
+    if is_image_name(location.path()) or location.url.startswith(WEB):
         return False
     with location.faults():
         return bool(location.fs.isdir(location.path()))

@@ -18,7 +18,7 @@ from ..kernels.arrays import Array
 from .filesets import FileSet
 from .listing import Listing, Shard
 from .lists.downloads import Downloads
-from .roots import Named, Root
+from .roots import Named, Root, listed
 from .source import Patterns, Source, Wanted
 from .trees import open_tree
 
@@ -43,8 +43,7 @@ class Sources:
         self._opened: dict[str, Source] = {}
 
     def __str__(self) -> str:
-        places = [self.roots[name].place for name in self.named or self.roots]
-        return ", ".join(places[:3]) + ", ..." * (len(places) > 3)
+        return listed([self.roots[name] for name in self.named or self.roots])
 
     @property
     def latency(self) -> float:

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, PlainSerializer
 
 from ..errors import CbirError
-from ..files.locations import Location, why
+from ..files.locations import WEB, Location, why
 from ..files.names import to_name, to_text
 from .filesets import MAGIC, FileSet
 from .limits import LIST_SUFFIXES, is_shard_name
@@ -46,7 +46,7 @@ class Root(BaseModel):
         base = self.files.folder if self.kind == "list" else self.files.base
         folder, stored = to_text(base.plain.rstrip("/")), self.name and f"{self.name}/"
         typed = [f"{folder}/", f"{folder.rpartition('/')[2]}/"]
-        return dict.fromkeys(typed + ["/", "http://", "https://"] * (self.kind == "list"), stored)
+        return dict.fromkeys(typed + ["/", *WEB] * (self.kind == "list"), stored)
 
 
 Named = dict[str, Location]
@@ -60,7 +60,7 @@ def settle_roots(
     roots = {_identity(Location(root.place)): root for root in known}
     for place in dropped:
         if roots.pop(_identity(place), None) is None:
-            raise CbirError(f"{place} is no source of the store, which has {_listed(known)}.")
+            raise CbirError(f"{place} is no source of the store, which has {listed(known)}.")
     places = {_identity(place): place for place in given}
     if both := places.keys() & map(_identity, dropped):
         raise CbirError(f"{places[min(both)]} is both given and dropped.")
@@ -71,14 +71,14 @@ def settle_roots(
         if len(new) != len(others):
             raise CbirError(
                 f"It is not clear which source has moved. Give all of them, in the order of "
-                f"{_listed(known)}."
+                f"{listed(known)}."
             )
         moves = dict(zip(others, new, strict=True))
         roots, new = {moves.get(key, key): root for key, root in roots.items()}, []
     elif new and others and len(new) == len(places):
         first, place = roots[others[0]].place, places[new[0]]
         raise CbirError(
-            f"The store's source is {_listed(known)}, not {place}. To add it, give both: "
+            f"The store's source is {listed(known)}, not {place}. To add it, give both: "
             f"cbir index {shlex.quote(first)} {shlex.quote(str(place))} STORE\n"
             "If instead the images have moved there, add --relocate."
         )
@@ -106,7 +106,7 @@ def _identity(place: Location) -> str:
     return _RANGE.sub("{}", os.path.realpath(place.url) if place.is_local else place.plain)
 
 
-def _listed(roots: Sequence[Root]) -> str:
+def listed(roots: Sequence[Root]) -> str:
     return ", ".join(root.place for root in roots[:3]) + ", ..." * (len(roots) > 3)
 
 
@@ -142,7 +142,7 @@ def _root(place: Location, kind: Kind = "folder", pattern: str = "") -> Root:
 
 def _kind_at(place: Location) -> str | None:
     """ "file" or "directory", or None if nothing is there."""
-    if place.plain.startswith(("http://", "https://")):  # A server answers for anything.
+    if place.plain.startswith(WEB):  # A server answers for anything.
         return None if MAGIC.search(place.plain) else "file"
     try:
         with place.access() as fs:

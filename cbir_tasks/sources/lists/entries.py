@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from ...errors import CbirError
 from ...files.columns import encode, flags, only, put, whole
-from ...files.locations import Location, redact, why
+from ...files.locations import WEB, Location, redact, why
 from ...files.names import to_name, to_text
 from ..columns import attach, from_values, joined, source_columns
 from ..listing import Names, tabulate
@@ -25,7 +25,6 @@ from .tables import parse_list
 from .urls import parse_url
 
 REFUSED = "!"
-WEB = "http://", "https://"
 _SCHEME = re.compile(r"(?i)[a-z][a-z0-9+.-]*://|data:")
 
 

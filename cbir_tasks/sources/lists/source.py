@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from ...errors import CbirError
 from ...files.columns import Column, flags, put
-from ...files.locations import Location
+from ...files.locations import WEB, Location
 from ...files.names import glob_regex, to_name, to_text
 from ..columns import source_columns
 from ..filesets import FileSet
@@ -21,7 +21,7 @@ from ..listing import File, Listing, Shard, tabulate
 from ..source import Patterns, Source, Wanted
 from ..trees import open_tree
 from .downloads import ONLY_HTTP, Downloads
-from .entries import REFUSED, WEB, Entries, on_the_web, read_entries
+from .entries import REFUSED, Entries, on_the_web, read_entries
 
 
 class Lists(Source):
