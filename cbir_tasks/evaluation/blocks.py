@@ -83,7 +83,7 @@ def score(scoring: Scoring, block: slice) -> tuple[BlockScores, Array]:
                 *(m.k or 0 for m in scoring.measures),
             )
             head = searcher.nearest(queries, asked, relevance.gallery, own)
-        found, nearest = full_ranks(index, queries, relevance, block, depth, head)
+        ((found, nearest),) = full_ranks(index, queries, relevance, block, depth, head)
     else:
         nearest = searcher.nearest(queries, depth, relevance.gallery, own)
     listed = reranker.reorder(nearest, [[Example("", points=each)] for each in points]).rows

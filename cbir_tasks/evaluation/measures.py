@@ -34,7 +34,7 @@ class Hits:
     sizes: Array
     offsets: Array
     ranks: Array
-    gains: Array
+    gains: Array | None
 
     def within(self, cutoff: int | Array) -> Array:
         """How many relevant images each query has up to this rank."""
@@ -132,6 +132,23 @@ def _average_precision(hits: Hits, k: int | Array) -> Array:
     return np.asarray(sum_precisions(hits.offsets, hits.ranks, hits.within(k)) / hits.sizes)
 
 
+@measure("mAP-trapezoid", "AP-trapezoid")
+def trapezoid_average_precision(hits: Hits, _: int) -> Array:
+    """The area under the precision-recall curve, as the Oxford and Paris benchmarks take it."""
+    from .tallies import sum_trapezoids
+
+    return np.asarray(sum_trapezoids(hits.offsets, hits.ranks) / hits.sizes)
+
+
+@measure("mP@k")
+def capped_precision(hits: Hits, k: int) -> Array:
+    """P@k, with k cut to the last relevant image's rank (Radenović and others, 2018)."""
+    found, cutoffs = hits.within(k), np.full(len(hits.sizes), k)
+    whole = found == hits.sizes
+    cutoffs[whole] = hits.ranks[hits.offsets[1:][whole] - 1]
+    return np.asarray(found / cutoffs)
+
+
 @measure("MAP@R", "AP@R", depth=lambda relevance: relevance.largest)
 def average_precision_at_r(hits: Hits, _: int) -> Array:
     """AP@k with k = R, the number of relevant images (Musgrave, Belongie and Lim, 2020)."""
@@ -182,10 +199,12 @@ def normalized_modified_retrieval_rank(hits: Hits, _: int) -> Array:
     return np.asarray((total / hits.sizes - best) / (1.25 * cutoffs - best))
 
 
-def parse_measures(names: Iterable[str] | None = None) -> list[Measure]:
+def parse_measures(
+    names: Iterable[str] | None = None, default: Sequence[str] = DEFAULT_MEASURES
+) -> list[Measure]:
     """Measures by name in any case, each once. A name may be a list with commas."""
     typed = ",".join([names] if isinstance(names, str) else names or ()).split(",")
-    parts = [name.strip() for name in typed if name.strip()] or DEFAULT_MEASURES
+    parts = [name.strip() for name in typed if name.strip()] or default
     return list(dict.fromkeys(map(_parse, parts)))
 
 
@@ -223,13 +242,14 @@ def score_block(
     stop: int,
     offsets: Array,
     ranks: Array,
-    gains: Array,
+    gains: Array | None,
     complete: bool,
 ) -> BlockScores:
     """Score `relevance.queries[start:stop]`.
 
     Query `start + i` found relevant images at `ranks[offsets[i] : offsets[i + 1]]` (int32, from 1,
-    ascending), with `gains` (float32) beside them: all if `complete`, else down to `depth_needed`.
+    ascending), with any `gains` (float32) beside them: all if `complete`, else down to
+    `depth_needed`.
     """
     from .tallies import sum_curves
 

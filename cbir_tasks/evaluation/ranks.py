@@ -1,24 +1,22 @@
-"""The exact rank of every relevant image, with no ranking ever made.
+"""Where each query's relevant images stand, from a sweep of the gallery or from a list."""
 
-A relevant image's rank is a count of the gallery's keys up to its own, and counts add across
-blocks of the gallery.
-"""
-
-from itertools import pairwise
+from collections.abc import Iterator
+from itertools import cycle, pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy import uint64
 
 from ..kernels.arrays import Array
-from ..kernels.compiling import kernel
+from ..kernels.simd import WINDOW
 from ..neighbors.exact import ExactIndex
 from ..neighbors.index import Neighbors, row_blocks
-from ..neighbors.keys import STRIDE, empty_heaps, make_keys, minima, offer, read_keys
+from ..neighbors.keys import empty_heaps, make_keys, offer, read_keys
+from ..neighbors.weightings import Weightings
+from .counting import LAST, Counter, count_table, divide, join_keys, new_counter, read_ranks
 from .relevance import Relevance
 
-_CELLS_PER_KEY, _STEPS = 4, 3
-_LAST = np.iinfo(np.int64).max
+_JUNK = -1.0
+"""The gain of an image that is ranked like a relevant one, so that it can then be taken out."""
 
 
 class Found(NamedTuple):
@@ -26,14 +24,29 @@ class Found(NamedTuple):
 
     offsets: Array
     ranks: Array
+    gains: Array | None
+    """None where all are 1."""
+
+
+class _Run(NamedTuple):
+    """A stretch of a block's queries, and the ascending gallery rows that they all look for."""
+
+    queries: slice
+    rows: Array
     gains: Array
 
 
-def runs(relevance: Relevance, block: slice) -> list[tuple[slice, Array, Array]]:
-    """The stretches of a block whose queries share their relevant rows, with those and gains."""
+def _runs(relevance: Relevance, block: slice) -> Iterator[_Run]:
     sets = relevance.sets[block]
-    edges = [0, *(np.flatnonzero(np.diff(sets)) + 1).tolist(), len(sets)]
-    return [(slice(a, b), *relevance.relevant(sets[a])) for a, b in pairwise(edges)]
+    if relevance.junk is None:
+        edges = [0, *(np.flatnonzero(np.diff(sets)) + 1).tolist(), len(sets)]
+        yield from (_Run(slice(a, b), *relevance.relevant(sets[a])) for a, b in pairwise(edges))
+        return
+    for line, set_id in enumerate(sets):
+        (rows, gains), junk = relevance.relevant(set_id), relevance.junk[block.start + line]
+        places = np.searchsorted(rows, junk)
+        judged = np.insert(rows, places, junk), np.insert(gains, places, _JUNK)
+        yield _Run(slice(line, line + 1), *judged)
 
 
 def full_ranks(
@@ -43,59 +56,100 @@ def full_ranks(
     block: slice,
     depth: int,
     head: Neighbors | None = None,
-) -> tuple[Found, Neighbors]:
-    """All relevant images' ranks, and each query's `depth` nearest.
+    weightings: Weightings | None = None,
+) -> list[tuple[Found, Neighbors]]:
+    """All relevant images' ranks and each query's `depth` nearest: once, or for each weighting.
 
     With a `head` that an approximate search found, that comes first and all others follow it.
     """
     sizes, own = relevance.sizes[block], relevance.own[block]
-    offsets = np.concatenate([[0], np.cumsum(sizes)])
-    keys, gains = np.empty(offsets[-1], np.int64), np.ones(offsets[-1], np.float32)
-    for which, rows, grades in runs(relevance, block):
-        parts = [
-            make_keys(index.distance.between(queries[which], index.take(part)), index.ties[part])
-            for part in row_blocks(rows, index.distance.width)
-        ]
-        table = np.ascontiguousarray(np.hstack(parts))
-        table[rows == own[which, None]] = _LAST
-        kept = np.arange(len(rows)) < sizes[which, None]
-        span = slice(offsets[which.start], offsets[which.stop])
-        if relevance.gains is not None:
-            gains[span] = grades[np.argsort(table, axis=1)][kept]
-        table.sort(axis=1)
-        keys[span] = table[kept]
+    if relevance.junk is not None:
+        sizes = sizes + relevance.junk.sizes()[block]
+    offsets, others = np.concatenate([[0], np.cumsum(sizes)]), relevance.counts["gallery"] - sizes
+    graded, others = relevance.gains is not None or relevance.junk is not None, others - (own >= 0)
+    # Where most images are relevant, it is less work to rank the rest.
+    inverted, runs = np.zeros(len(sizes), bool), []
+    for run in _runs(relevance, block):
+        if not graded and head is None and 2 * len(run.rows) > relevance.counts["gallery"]:
+            (rest := relevance.gallery.copy())[run.rows] = False
+            inverted[run.queries], run = True, run._replace(rows=np.flatnonzero(rest))
+        runs.append(run)
+    ways = range(len(weightings) if weightings else 1)
+    counters = [new_counter(np.where(inverted, others, sizes)) for _ in ways]
+    gains = [np.empty(offsets[-1], np.float32) if graded else None for _ in ways]
+    for run in filter(lambda run: len(run.rows), runs):
+        tables = _keys(index, queries[run.queries], run.rows, own[run.queries], weightings)
+        for keys, counter, graded_as in zip(tables, counters, gains, strict=True):
+            _mark(run, keys, counter, offsets, graded_as)
+    for counter in counters:
+        divide(counter)
 
-    grid = _grid(keys, offsets)
-    counts, heaps = np.zeros(offsets[-1], np.int32), empty_heaps(len(queries), depth)
-    for which, bits, ties in index.sweep(queries, np.flatnonzero(relevance.gallery), own):
-        _count(bits, ties, which.start, keys, offsets, grid, counts)
-        offer(bits, ties, heaps[which])
-    _accumulate(counts, offsets)
-    if head is not None:
-        _put_first(head, index.ties, keys, Found(offsets, counts, gains))
-        return Found(offsets, counts, gains), head
-    return Found(offsets, counts, gains), read_keys(np.sort(heaps, axis=1), index.by_tie)
+    heaps = [empty_heaps(len(queries), depth) for _ in ways]
+    swept = index.sweep(queries, np.flatnonzero(relevance.gallery), own, weightings)
+    for way, (which, bits, ties) in zip(cycle(ways), swept):
+        count_table(counters[way], bits, ties, which.start)
+        offer(bits, ties, heaps[way][which])
+    results = []
+    for way in ways:
+        found = Found(offsets, read_ranks(counters[way], offsets, inverted), gains[way])
+        if head is not None:
+            _put_first(head, index.ties, counters[way], found)
+        results.append((found, head or read_keys(np.sort(heaps[way], axis=1), index.by_tie)))
+    return results
 
 
-def _put_first(head: Neighbors, ties: Array, keys: Array, found: Found) -> None:
-    """Change the exact ranks of the relevant images with these keys to those after a head."""
+def _keys(
+    index: ExactIndex, queries: Array, rows: Array, own: Array, weightings: Weightings | None
+) -> Array:
+    """`weightings x queries x rows`, with LAST for a query's own row."""
+    distance, start = index.distance, 0
+    keys = np.empty((len(weightings) if weightings else 1, len(queries), len(rows)), np.int64)
+    for part in row_blocks(rows, distance.width):
+        columns, ties = index.take(part), index.ties[part]
+        if weightings:
+            tables = weightings.tables(queries, distance.prepare(columns))
+        else:
+            tables = iter([distance.between(queries, columns)])
+        for way, table in enumerate(tables):
+            join_keys(table.view(np.int32), ties, keys[way, :, start:])
+        start += len(part)
+    places = np.minimum(np.searchsorted(rows, own), len(rows) - 1)
+    selves = np.flatnonzero(rows[places] == own)
+    keys[:, selves, places[selves]] = LAST
+    return keys
+
+
+def _mark(run: _Run, keys: Array, counter: Counter, offsets: Array, gains: Array | None) -> None:
+    """Give the counter a run's keys in order, and put their gains in the same order."""
+    lines = range(run.queries.start, run.queries.stop)
+    if gains is not None:
+        for line, order in zip(lines, np.argsort(keys, axis=1), strict=True):
+            ours = gains[offsets[line] : offsets[line + 1]]
+            ours[:] = run.gains[order[: len(ours)]]
+    keys.sort(axis=1)
+    for start, ordered in zip(counter.starts[run.queries].tolist(), keys, strict=True):
+        counter.keys[start : start + len(ordered)] = ordered
+
+
+def _put_first(head: Neighbors, ties: Array, counter: Counter, found: Found) -> None:
+    """Change the exact ranks of the relevant images to those after a head."""
     for line, (start, stop) in enumerate(pairwise(found.offsets)):
+        keys = counter.keys[counter.starts[line] : counter.starts[line + 1] - WINDOW]
         listed = head.rows[line] >= 0
         firsts = make_keys(head.distances[line, listed], ties[head.rows[line, listed]])
-        ahead = np.searchsorted(firsts, keys[start:stop])
+        ahead = np.searchsorted(firsts, keys)
         missed = len(firsts) + found.ranks[start:stop] - ahead
-        ranks = np.where(np.isin(keys[start:stop], firsts), ahead + 1, missed)
+        ranks = np.where(np.isin(keys, firsts), ahead + 1, missed)
         order = np.argsort(ranks)
-        found.ranks[start:stop], found.gains[start:stop] = (
-            ranks[order],
-            found.gains[start:stop][order],
-        )
+        found.ranks[start:stop] = ranks[order]
+        if found.gains is not None:
+            found.gains[start:stop] = found.gains[start:stop][order]
 
 
 def listed_ranks(nearest: Array, relevance: Relevance, block: slice) -> Found:
     """The ranks of the relevant images among these `queries x depth` rows."""
     table = np.zeros(nearest.shape, np.float32)
-    for which, rows, grades in runs(relevance, block):
+    for which, rows, grades in _runs(relevance, block):
         places = np.minimum(np.searchsorted(rows, nearest[which]), len(rows) - 1)
         table[which] = np.where(rows[places] == nearest[which], grades[places], 0)
     queries, places = np.nonzero(table)
@@ -107,95 +161,22 @@ def with_head(whole: Found, head: Found) -> Found:
     """Full ranks after the head of each ranking was put in another order."""
     lengths = np.diff(head.offsets)
     places = np.repeat(whole.offsets[:-1] - head.offsets[:-1], lengths) + np.arange(len(head.ranks))
-    whole.ranks[places], whole.gains[places] = head.ranks, head.gains
+    whole.ranks[places] = head.ranks
+    if whole.gains is not None:
+        whole.gains[places] = head.gains
     return whole
 
 
-class _Grid(NamedTuple):
-    """Even cells over each query's relevant distances, which shorten a search to a step or two."""
+def without_junk(found: Found, nearest: Array) -> tuple[Found, Array]:
+    """Full ranks and each query's nearest rows, as if its junk had not been in the gallery."""
+    assert found.gains is not None
+    junk, lengths = found.gains == _JUNK, np.diff(found.offsets)
+    earlier = np.concatenate([[0], np.cumsum(junk)])
+    ahead = earlier[:-1] - np.repeat(earlier[found.offsets[:-1]], lengths)
+    ranks = (found.ranks - ahead).astype(np.int32)
 
-    lows: Array
-    scales: Array
-    firsts: Array
-    """For each cell, how many of the query's keys lie in earlier cells."""
-
-
-@kernel
-def _cell(distance: np.float32, low: np.float32, scale: np.float32, cells: int) -> int:
-    return np.int32(min(max((distance - low) * scale, np.float32(0)), np.float32(cells - 1)))  # type: ignore
-
-
-@kernel
-def _grid(keys: Array, offsets: Array) -> _Grid:
-    count = len(offsets) - 1
-    lows, scales = np.empty(count, np.float32), np.empty(count, np.float32)
-    firsts = np.zeros(_CELLS_PER_KEY * offsets[-1] + count, np.int32)
-    for q in range(count):
-        distances = (keys[offsets[q] : offsets[q + 1]] >> 32).astype(np.int32).view(np.float32)
-        cells, own = _cell_count(len(distances)), firsts[_CELLS_PER_KEY * offsets[q] + q :]
-        # Near copies would stretch the grid over distances where nothing else lies.
-        lows[q] = distances[len(distances) // 256]
-        scales[q] = cells / max(distances[-1] - lows[q], 1e-25)
-        for distance in distances:
-            own[_cell(distance, lows[q], scales[q], cells) + 1] += 1
-        for cell in range(cells):
-            own[cell + 1] += own[cell]
-    return _Grid(lows, scales, firsts)
-
-
-@kernel
-def _cell_count(keys: int) -> int:
-    return min(_CELLS_PER_KEY * keys, 2**24)  # Float32 counts no further.
-
-
-@kernel
-def _count(
-    table: Array, ties: Array, first: int, keys: Array, offsets: Array, grid: _Grid, counts: Array
-) -> None:
-    """Count each gallery image for the first relevant key that is not less than its own."""
-    near = np.empty(len(ties) + 1, np.int64)
-    places = np.empty(len(ties), np.uint32)
-    for line in range(len(table)):
-        q, found = first + line, uint64(0)
-        ours, tally = keys[offsets[q] : offsets[q + 1]], counts[offsets[q] : offsets[q + 1]]
-        firsts, cells = grid.firsts[_CELLS_PER_KEY * offsets[q] + q :], _cell_count(len(ours))
-        low, scale, last, bits = grid.lows[q], grid.scales[q], ours[-1], table[line, : len(ties)]
-        for stretch, least in enumerate(minima(bits)):
-            if least <= last >> 32:
-                start = stretch * STRIDE
-                for i in range(uint64(start), uint64(min(start + STRIDE, len(ties)))):
-                    near[found] = key = np.int64(bits[i]) << 32 | ties[i]
-                    found += uint64(key <= last)
-        # In separate passes, no load waits for another's miss of the cache.
-        for n in range(found):
-            places[n] = _cell(np.int32(near[n] >> 32).view(np.float32), low, scale, cells)
-        for n in range(found):
-            places[n] = firsts[places[n]]
-        for _ in range(_STEPS):
-            for n in range(found):
-                places[n] += ours[places[n]] < near[n]
-        for n in range(found):
-            if ours[places[n]] < near[n]:
-                places[n] = _gallop(ours, places[n], near[n])
-            tally[places[n]] += 1
-
-
-@kernel
-def _gallop(keys: Array, below: int, key: int) -> int:
-    """The first of the keys that is not less than `key`. It is usually just after `below`."""
-    low, step = np.int64(below), 1
-    while low + step < len(keys) and keys[low + step] < key:
-        low, step = low + step, 2 * step
-    while step > 1:
-        step >>= 1
-        low += step if low + step < len(keys) and keys[low + step] < key else 0
-    return int(low + 1)
-
-
-@kernel
-def _accumulate(counts: Array, offsets: Array) -> None:
-    for q in range(len(offsets) - 1):
-        total = 0
-        for i in range(offsets[q], offsets[q + 1]):
-            total += counts[i]
-            counts[i] = total
+    listed, dropped = junk & (found.ranks <= nearest.shape[1]), np.zeros(nearest.shape, bool)
+    dropped[np.repeat(np.arange(len(lengths)), lengths)[listed], found.ranks[listed] - 1] = True
+    order = np.argsort(dropped, axis=1, kind="stable")
+    kept = Found(found.offsets - earlier[found.offsets], ranks[~junk], found.gains[~junk])
+    return kept, np.take_along_axis(np.where(dropped, -1, nearest), order, axis=1)

@@ -47,6 +47,7 @@ class Relevance:
     protocol: str
     notes: list[str]
     counts: dict[str, int]
+    junk: Groups | None = None
     words: Images | None = None  # the queries, if they are words
 
     def __repr__(self) -> str:

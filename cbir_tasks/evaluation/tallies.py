@@ -39,6 +39,16 @@ def sum_precisions(offsets: Array, ranks: Array, found: Array) -> Array:
     return sums
 
 
+@summing_kernel
+def sum_trapezoids(offsets: Array, ranks: Array) -> Array:
+    """The sum of the means of the precisions just before and at each relevant image."""
+    sums = np.zeros(len(offsets) - 1)
+    for q in range(len(sums)):
+        for j, rank in enumerate(ranks[offsets[q] : offsets[q + 1]]):
+            sums[q] += ((j / (rank - 1) if rank > 1 else 1.0) + (j + 1) / rank) / 2
+    return sums
+
+
 @kernel
 def sum_ranks(offsets: Array, ranks: Array, found: Array) -> Array:
     """The sum of the ranks."""
@@ -50,12 +60,12 @@ def sum_ranks(offsets: Array, ranks: Array, found: Array) -> Array:
 
 
 @kernel
-def sum_discounted(offsets: Array, ranks: Array, gains: Array, found: Array) -> Array:
-    """The sum of gain / log2(rank + 1)."""
+def sum_discounted(offsets: Array, ranks: Array, gains: Array | None, found: Array) -> Array:
+    """The sum of gain / log2(rank + 1). Without gains, each is 1."""
     sums = np.zeros(len(found))
     for q in range(len(found)):
         for j in range(offsets[q], offsets[q] + found[q]):
-            sums[q] += gains[j] / np.log2(ranks[j] + 1.0)
+            sums[q] += (1.0 if gains is None else gains[j]) / np.log2(ranks[j] + 1.0)
     return sums
 
 
@@ -69,12 +79,14 @@ def sum_curves(offsets: Array, ranks: Array, levels: int, depth: int) -> tuple[A
             if hits[j] > depth:
                 break
             hits_at[hits[j] - 1] += 1
-        best, j = 0.0, len(hits)
+        best, j = 0, len(hits)
         for level in range(levels - 1, -1, -1):
             # trec_eval's way of rounding a level up to a number of images.
             needed = max(1, int(level / (levels - 1) * len(hits) + 0.9))
-            while j >= needed:
-                best = max(best, j / hits[j - 1])
-                j -= 1
-            precisions[level] += best
+            # The bits of positive floats order as they do, and integers' maxima use SIMD.
+            for n in range(np.uint64(needed), np.uint64(j + 1)):
+                precision = np.float64(np.int32(n) / hits[n - np.uint64(1)])
+                best = max(best, precision.view(np.int64))
+            j = min(j, needed - 1)
+            precisions[level] += np.int64(best).view(np.float64)
     return precisions, hits_at

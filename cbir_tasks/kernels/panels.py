@@ -4,7 +4,7 @@ import numpy as np
 
 from .arrays import Array, frozen
 from .compiling import kernel
-from .simd import FLOAT_ROWS, LANES, difference_block, product_block
+from .simd import FLOAT_ROWS, LANES, WIDE_PANELS, difference_block, has_wide_registers, product_block
 
 ROOTS, SQUARES, PRODUCTS = range(3)
 
@@ -24,9 +24,18 @@ def pair_table(rows: Array, packed: Array, bounds: Array, mode: int) -> Array:
 
 
 @kernel
+def _aligned(count: int) -> Array:
+    """Room for float32 values that starts a cache line, so that no vector lies across two."""
+    room = np.empty(count + LANES, np.float32)
+    start = -(np.int64(room.ctypes.data) // 4) % LANES
+    return room[start : start + count]
+
+
+@kernel
 def _pack(vectors: Array) -> Array:
     count, width = vectors.shape
-    packed = np.empty(((count + LANES - 1) // LANES, width, LANES), np.float32)
+    panels = (count + LANES - 1) // LANES
+    packed = _aligned(panels * width * LANES).reshape(panels, width, LANES)
     for panel in range(len(packed)):
         for lane in range(LANES):
             vector = vectors[min(panel * LANES + lane, count - 1)]
@@ -39,11 +48,15 @@ def _pack(vectors: Array) -> Array:
 def _pair_table(rows: Array, packed: Array, bounds: Array, mode: int) -> Array:
     count, last = len(rows), len(rows) - 1
     # An odd number of panels keeps the rows of a block from sharing a cache set.
-    table = np.empty((count + FLOAT_ROWS, (len(packed) | 1) * LANES), np.float32)
+    lines, columns = count + FLOAT_ROWS, (len(packed) | 1) * LANES
+    table = _aligned(lines * columns).reshape(lines, columns)
     source, target = np.int64(rows.ctypes.data), np.int64(table.ctypes.data)
     step, out_step = 4 * rows.shape[1], table.strides[0]
-    for panel in range(len(packed)):
-        columns = np.int64(packed.ctypes.data) + panel * 4 * LANES * packed.shape[1]
+    panel, size = 0, 4 * LANES * packed.shape[1]
+    while panel < len(packed):
+        wide = has_wide_registers() and mode != PRODUCTS and panel + WIDE_PANELS <= len(packed)
+        first = np.int64(packed.ctypes.data) + panel * size
+        panels = first, first + size, first + 2 * size, first + 3 * size
         for r in range(0, count, FLOAT_ROWS):
             ins = (
                 source + r * step,
@@ -56,8 +69,11 @@ def _pair_table(rows: Array, packed: Array, bounds: Array, mode: int) -> Array:
             outs = out, out + out_step, out + 2 * out_step, out + 3 * out_step, out + 4 * out_step
             for part in range(len(bounds) - 1):
                 start, stop = bounds[part], bounds[part + 1]
-                if mode == PRODUCTS:
-                    product_block(ins, columns, start, stop, outs, False, part > 0)
+                if wide:
+                    difference_block(ins, panels, start, stop, outs, mode == ROOTS, part > 0)
+                elif mode == PRODUCTS:
+                    product_block(ins, (first,), start, stop, outs, False, part > 0)
                 else:
-                    difference_block(ins, columns, start, stop, outs, mode == ROOTS, part > 0)
+                    difference_block(ins, (first,), start, stop, outs, mode == ROOTS, part > 0)
+        panel += WIDE_PANELS if wide else 1
     return table

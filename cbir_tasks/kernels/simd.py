@@ -1,6 +1,6 @@
 """Innermost loops as portable LLVM vector code, which numba would not find by itself.
 
-Each keeps a few rows by one panel of LANES columns in registers. Every sum runs over the
+Most keep a few rows by a panel of LANES columns in registers. Every sum runs over the
 dimensions in order, so a pair's result does not depend on where in a block it stands. Arguments
 that name arrays are their addresses.
 """
@@ -16,6 +16,10 @@ from numba.extending import intrinsic
 
 LANES = 16
 FLOAT_ROWS = 5
+WIDE_PANELS = 4
+"""With 32 registers of LANES floats, the sums of so many panels fit in them."""
+WINDOW = 8
+MASK_BITS = 64
 CODE_ROWS = 4
 
 # Squares below 2**-126 lose digits in float32. A sum of squares that is faint enough for that to
@@ -59,8 +63,19 @@ class _Vectors:
     def constant(self, value: float) -> Any:
         return ir.VectorType(_F32, self.lanes)([value] * self.lanes)
 
+    def across(self, panels: Sequence[Any], dimension: Any) -> Any:
+        """One dimension of these panels, side by side in one vector."""
+        builder, count = self.builder, self.lanes // len(panels)
+        parts = [self.load(at, _F32, builder.mul(dimension, _I64(count)), count) for at in panels]
+        while len(parts) > 1:
+            count *= 2
+            both = ir.VectorType(_I32, count)(list(range(count)))
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [builder.shuffle_vector(left, right, both) for left, right in pairs]
+        return parts[0]
+
     def float_sums(
-        self, rows: Any, panel: Any, start: Any, stop: Any, factors: Callable[[Any, Any], Any]
+        self, rows: Any, panels: Any, start: Any, stop: Any, factors: Callable[[Any, Any], Any]
     ) -> list[Any]:
         """For each row and lane, the sum over start:stop of the product of two `factors`.
 
@@ -68,7 +83,7 @@ class _Vectors:
         """
         builder, sums = self.builder, self.zeros(_F32, len(rows))
         with cgutils.for_range(builder, stop, start) as loop:
-            column = self.load(panel, _F32, builder.mul(loop.index, _I64(self.lanes)))
+            column = self.across(panels, loop.index)
             for row, total in zip(rows, sums, strict=True):
                 a, b = factors(self.broadcast(row, _F32, loop.index), column)
                 builder.store(self.call("fmuladd", a, b, builder.load(total)), total)
@@ -123,20 +138,58 @@ class _Vectors:
         return [cgutils.alloca_once_value(self.builder, zero) for _ in range(count)]
 
 
+def _is_wide(context: Any) -> bool:
+    return "+avx512f" in context.codegen().magic_tuple()[2]
+
+
+def _has_wide_registers(_: Any) -> Any:
+    def emit(context: Any, *_: Any) -> Any:
+        return ir.IntType(1)(_is_wide(context))
+
+    return types.boolean(), emit
+
+
+def _below(kind: Any, lanes: int, builder: Any, address: Any, value: Any) -> Any:
+    """A bit for each of the integers at the address that is less than the value."""
+    v = _Vectors(builder, lanes)
+    values = v.pick(builder.bitcast(value, ir.VectorType(kind, 1)), [0] * lanes)
+    below = builder.icmp_signed("<", v.load(address, kind, 0), values)
+    return builder.zext(builder.bitcast(below, ir.IntType(lanes)), _I64)
+
+
+def _count_below(_: Any, address: Any, value: Any) -> Any:
+    """How many of WINDOW int64 are less than the value."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return builder.ctpop(_below(_I64, WINDOW, builder, *arguments))
+
+    return types.uint64(types.uint64, types.int64), emit
+
+
+def _mask_below(_: Any, address: Any, value: Any) -> Any:
+    """Which of MASK_BITS int32 are less than the value, and how many."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        mask = _below(_I32, MASK_BITS, builder, *arguments)
+        return context.make_tuple(builder, signature.return_type, [mask, builder.ctpop(mask)])
+
+    return types.UniTuple(types.int64, 2)(types.int64, types.int32), emit
+
+
 def _float_block(lanes: int, differences: bool) -> Any:
     def block(
-        _: Any, rows: Any, panel: Any, start: Any, stop: Any, outs: Any, root: Any, add: Any
+        _: Any, rows: Any, panels: Any, start: Any, stop: Any, outs: Any, root: Any, add: Any
     ) -> Any:
-        """For each row and lane, sum squared differences (or products) over start:stop.
+        """For each row and each panel's lanes, sum squared differences or products over start:stop.
 
         Store the sums, or with `root` the roots of squares; with `add`, add them to what is there.
         """
 
         def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
-            rows, panel, start, stop, outs, root, add = arguments
-            rows, outs = (cgutils.unpack_tuple(builder, each) for each in (rows, outs))
-            v = _Vectors(builder, lanes)
-            sums_of = partial(v.float_sums, rows, panel, start, stop)
+            rows, panels, start, stop, outs, root, add = arguments
+            rows, panels, outs = (cgutils.unpack_tuple(builder, t) for t in (rows, panels, outs))
+            v = _Vectors(builder, lanes * len(panels))
+            sums_of = partial(v.float_sums, rows, panels, start, stop)
 
             def plain(a: Any, b: Any) -> Any:
                 return [builder.fsub(a, b)] * 2 if differences else [a, b]
@@ -155,7 +208,7 @@ def _float_block(lanes: int, differences: bool) -> Any:
                 v.store(builder.load(total), out, 0)
 
         wide, flag = types.int64, types.boolean
-        return types.void(rows, wide, wide, wide, outs, flag, flag), emit
+        return types.void(rows, panels, wide, wide, outs, flag, flag), emit
 
     return intrinsic(block)
 
@@ -173,7 +226,7 @@ def _code_block(count: int) -> Any:
             queries, terms, panel, row_terms, pairs = arguments
             v = _Vectors(builder, LANES)
             # Narrower registers hold no more than four sums.
-            most_sums = 8 if "+avx512f" in context.codegen().magic_tuple()[2] else 4
+            most_sums = 8 if _is_wide(context) else 4
             chains = min(4, most_sums // count)
             sums = v.integer_dots(queries, count, CODE_ROWS, panel, pairs, chains)
             lengths, steps, errors = (v.load(row_terms, _F32, n * LANES) for n in range(3))
@@ -225,6 +278,9 @@ difference_pair: Intrinsic = _float_block(1, differences=True)
 product_block: Intrinsic = _float_block(LANES, differences=False)
 code_block: Intrinsic = _code_block(CODE_ROWS)
 code_row: Intrinsic = _code_block(1)
+count_below: Intrinsic = intrinsic(_count_below)
+mask_below: Intrinsic = intrinsic(_mask_below)
+has_wide_registers: Intrinsic = intrinsic(_has_wide_registers)
 floats_at: Intrinsic = intrinsic(_floats_at)
 trailing_zeros: Intrinsic = intrinsic(_trailing_zeros)
 fetch_early: Intrinsic = intrinsic(_fetch_early)

@@ -126,7 +126,7 @@ def scan(
 
     def compare(place: int, q: int, row: int, address: int) -> None:
         query = np.int64(queries.ctypes.data) + 4 * width * q
-        difference_pair((query,), address, 0, width, (out,), gallery.root, False)
+        difference_pair((query,), (address,), 0, width, (out,), gallery.root, False)
         if len(row_marks):  # This only adds, so the codes still bound it.
             mark_blanks(carray(floats_at(address), width), blanks.bounds, row_marks)
             exact[0] = corrected(exact[0], marks[q], row_marks, blanks)

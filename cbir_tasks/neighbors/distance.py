@@ -11,6 +11,8 @@ from .blanks import NO_BLANKS
 
 Shapes = Sequence[tuple[int, int]]
 """The tiles and values of each group of a recipe."""
+_FEW_ROWS = 64
+"""Fewer do not repay preparing many columns."""
 
 
 class Distance(ABC):
@@ -59,7 +61,7 @@ class Distance(ABC):
 
     def between(self, rows: Array, columns: Array) -> Array:
         """The table for two blocks that are compared only once."""
-        if len(rows) < len(columns):
+        if len(rows) < min(len(columns), _FEW_ROWS):
             return self.between(columns, rows).T
         return self.table(rows, self.prepare(columns))[:, : len(columns)]
 

@@ -16,6 +16,7 @@ from .distance import Distance
 from .index import NeighborIndex, Neighbors
 from .keys import empty_heaps, offer, read_keys
 from .parts import Part
+from .weightings import Weightings
 
 _BLOCK_VALUES = 2**21
 _CHUNK_VALUES = 2**17
@@ -85,12 +86,12 @@ class ExactIndex(NeighborIndex):
         return read_keys(heaps[:, : min(k, max(count, 64))], self.by_tie)
 
     def sweep(
-        self, queries: Array, gallery: Array, own: Array
+        self, queries: Array, gallery: Array, own: Array, weightings: Weightings | None = None
     ) -> Iterator[tuple[slice, Array, Array]]:
         """Tables of distances as int32 bits, each with its queries and its columns' ties.
 
         The `gallery` rows come in no set order. A query's `own` row, unless that is -1, is put out
-        of reach.
+        of reach. With `weightings`, each table is given under each of them in turn.
         """
         distance, slots, own = (
             self.distance,
@@ -105,17 +106,25 @@ class ExactIndex(NeighborIndex):
             taken = slots[start : start + step]
             block, ties = self._at(taken), self.ties[self.numbers[taken]]
             inside = present & (places >= start) & (places < start + step)
-            prepared = distance.prepare(block) if len(queries) > LANES else None
-            for first in range(0, len(queries), strip if prepared is not None else LANES):
-                if prepared is None:
-                    which = slice(0, len(queries))
-                    table = np.ascontiguousarray(distance.between(queries, block))
-                else:
-                    which = slice(first, min(first + strip, len(queries)))
-                    table = distance.table(queries[which], prepared)
+            for which, table in self._tables(queries, block, strip, weightings):
                 bits, selves = table.view(np.int32), np.flatnonzero(inside[which])
                 bits[selves, places[which][selves] - start] = _FAR
                 yield which, bits, ties
+
+    def _tables(
+        self, queries: Array, block: Array, strip: int, weightings: Weightings | None
+    ) -> Iterator[tuple[slice, Array]]:
+        distance = self.distance
+        if 0 < len(queries) <= LANES and not weightings:
+            yield slice(0, len(queries)), np.ascontiguousarray(distance.between(queries, block))
+            return
+        prepared = distance.prepare(block)
+        for first in range(0, len(queries), strip):
+            which = slice(first, min(first + strip, len(queries)))
+            if weightings:
+                yield from ((which, table) for table in weightings.tables(queries[which], prepared))
+            else:
+                yield which, distance.table(queries[which], prepared)
 
     def _search(
         self, queries: Array, allowed: Array, own: Array, count: int, heaps: Array, parallel: bool
