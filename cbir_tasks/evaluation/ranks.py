@@ -10,9 +10,9 @@ from ..kernels.arrays import Array
 from ..kernels.simd import WINDOW
 from ..neighbors.exact import ExactIndex
 from ..neighbors.index import Neighbors, row_blocks
-from ..neighbors.keys import empty_heaps, make_keys, offer, read_keys
+from ..neighbors.keys import empty_heaps, make_keys, read_keys
 from ..neighbors.weightings import Weightings
-from .counting import LAST, Counter, count_table, divide, join_keys, new_counter, read_ranks
+from .counting import Counter, count_marked, count_table, divide, new_counter, read_ranks, write_keys
 from .relevance import Relevance
 
 _JUNK = -1.0
@@ -76,19 +76,20 @@ def full_ranks(
         runs.append(run)
     ways = range(len(weightings) if weightings else 1)
     counters = [new_counter(np.where(inverted, others, sizes)) for _ in ways]
-    gains = [np.empty(offsets[-1], np.float32) if graded else None for _ in ways]
-    for run in filter(lambda run: len(run.rows), runs):
-        tables = _keys(index, queries[run.queries], run.rows, own[run.queries], weightings)
-        for keys, counter, graded_as in zip(tables, counters, gains, strict=True):
-            _mark(run, keys, counter, offsets, graded_as)
-    for counter in counters:
-        divide(counter)
+    for run in runs:
+        _mark(index, queries, own, run, counters, weightings)
+    grades = [run.gains[run.rows != row] for run in runs for row in own[run.queries] if graded]
+    gains = [_sort(counter, grades if graded else None) for counter in counters]
 
     heaps = [empty_heaps(len(queries), depth) for _ in ways]
-    swept = index.sweep(queries, np.flatnonzero(relevance.gallery), own, weightings)
+    gallery = relevance.gallery.copy()
+    if len(runs) == 1 and 32 * len(runs[0].rows) > len(gallery):  # These need no second look.
+        gallery[runs[0].rows] = False
+        for counter, nearest in zip(counters, heaps, strict=True):
+            count_marked(counter, nearest)
+    swept = index.sweep(queries, np.flatnonzero(gallery), own, weightings)
     for way, (which, bits, ties) in zip(cycle(ways), swept):
-        count_table(counters[way], bits, ties, which.start)
-        offer(bits, ties, heaps[way][which])
+        count_table(counters[way], bits, ties, which.start, heaps[way])
     results = []
     for way in ways:
         found = Found(offsets, read_ranks(counters[way], offsets, inverted), gains[way])
@@ -98,43 +99,45 @@ def full_ranks(
     return results
 
 
-def _keys(
-    index: ExactIndex, queries: Array, rows: Array, own: Array, weightings: Weightings | None
-) -> Array:
-    """`weightings x queries x rows`, with LAST for a query's own row."""
-    distance, start = index.distance, 0
-    keys = np.empty((len(weightings) if weightings else 1, len(queries), len(rows)), np.int64)
-    for part in row_blocks(rows, distance.width):
-        columns, ties = index.take(part), index.ties[part]
+
+
+def _mark(
+    index: ExactIndex,
+    queries: Array,
+    own: Array,
+    run: _Run,
+    counters: list[Counter],
+    weightings: Weightings | None,
+) -> None:
+    """Write the keys of a run's rows into each weighting's counter, in the order of the rows."""
+    distance, queries, own = index.distance, queries[run.queries], own[run.queries]
+    ends = [counter.starts[run.queries].copy() for counter in counters]
+    for rows in row_blocks(run.rows, distance.width):
+        columns, ties = index.take(rows), index.ties[rows]
         if weightings:
             tables = weightings.tables(queries, distance.prepare(columns))
         else:
-            tables = iter([distance.between(queries, columns)])
-        for way, table in enumerate(tables):
-            join_keys(table.view(np.int32), ties, keys[way, :, start:])
-        start += len(part)
-    places = np.minimum(np.searchsorted(rows, own), len(rows) - 1)
-    selves = np.flatnonzero(rows[places] == own)
-    keys[:, selves, places[selves]] = LAST
-    return keys
+            tables = iter([np.ascontiguousarray(distance.between(queries, columns))])
+        for table, counter, written in zip(tables, counters, ends, strict=True):
+            write_keys(table.view(np.int32), ties, rows, own, counter.keys, written)
 
 
-def _mark(run: _Run, keys: Array, counter: Counter, offsets: Array, gains: Array | None) -> None:
-    """Give the counter a run's keys in order, and put their gains in the same order."""
-    lines = range(run.queries.start, run.queries.stop)
+def _sort(counter: Counter, gains: list[Array] | None) -> Array | None:
+    """Put each query's keys in order, and return its gains in the same order."""
     if gains is not None:
-        for line, order in zip(lines, np.argsort(keys, axis=1), strict=True):
-            ours = gains[offsets[line] : offsets[line + 1]]
-            ours[:] = run.gains[order[: len(ours)]]
-    keys.sort(axis=1)
-    for start, ordered in zip(counter.starts[run.queries].tolist(), keys, strict=True):
-        counter.keys[start : start + len(ordered)] = ordered
+        gains = [ours[np.argsort(counter.keys_of(line))] for line, ours in enumerate(gains)]
+    starts, widths = counter.starts, np.diff(counter.starts)
+    edges = [0, *(np.flatnonzero(np.diff(widths)) + 1).tolist(), len(widths)]
+    for first, last in pairwise(edges):  # Queries with as many keys are sorted in one call.
+        counter.keys[starts[first] : starts[last]].reshape(last - first, -1)[:, :-WINDOW].sort()
+    divide(counter)
+    return None if gains is None else np.concatenate(gains)
 
 
 def _put_first(head: Neighbors, ties: Array, counter: Counter, found: Found) -> None:
     """Change the exact ranks of the relevant images to those after a head."""
     for line, (start, stop) in enumerate(pairwise(found.offsets)):
-        keys = counter.keys[counter.starts[line] : counter.starts[line + 1] - WINDOW]
+        keys = counter.keys_of(line)
         listed = head.rows[line] >= 0
         firsts = make_keys(head.distances[line, listed], ties[head.rows[line, listed]])
         ahead = np.searchsorted(firsts, keys)

@@ -4,7 +4,7 @@ import numpy as np
 
 from .arrays import Array, frozen
 from .compiling import kernel
-from .simd import FLOAT_ROWS, LANES, WIDE_PANELS, difference_block, has_wide_registers, product_block
+from .simd import FLOAT_ROWS, LANES, WIDE_PANELS, difference_block, fetch_early, has_wide_registers, product_block
 
 ROOTS, SQUARES, PRODUCTS = range(3)
 
@@ -21,6 +21,13 @@ def pair_table(rows: Array, packed: Array, bounds: Array, mode: int) -> Array:
     are padded to a multiple of LANES.
     """
     return _pair_table(frozen(rows), packed, frozen(bounds, np.int64), mode)[: len(rows)]
+
+
+@kernel
+def fetch_span(address: int, size: int) -> None:
+    """Ask for bytes that will soon be needed. Any address is safe."""
+    for offset in range(0, size, 64):
+        fetch_early(address + offset)
 
 
 @kernel
@@ -53,6 +60,7 @@ def _pair_table(rows: Array, packed: Array, bounds: Array, mode: int) -> Array:
     source, target = np.int64(rows.ctypes.data), np.int64(table.ctypes.data)
     step, out_step = 4 * rows.shape[1], table.strides[0]
     panel, size = 0, 4 * LANES * packed.shape[1]
+    share = WIDE_PANELS * size // max(count, 32)
     while panel < len(packed):
         wide = has_wide_registers() and mode != PRODUCTS and panel + WIDE_PANELS <= len(packed)
         first = np.int64(packed.ctypes.data) + panel * size
@@ -67,6 +75,10 @@ def _pair_table(rows: Array, packed: Array, bounds: Array, mode: int) -> Array:
             )
             out = target + r * out_step + panel * LANES * 4
             outs = out, out + out_step, out + 2 * out_step, out + 3 * out_step, out + 4 * out_step
+            if wide:  # The next panels, and their places in the table, arrive meanwhile.
+                fetch_span(first + WIDE_PANELS * size + r * share, FLOAT_ROWS * share)
+                for address in outs:
+                    fetch_span(address + WIDE_PANELS * LANES * 4, WIDE_PANELS * LANES * 4)
             for part in range(len(bounds) - 1):
                 start, stop = bounds[part], bounds[part + 1]
                 if wide:

@@ -149,28 +149,28 @@ def _has_wide_registers(_: Any) -> Any:
     return types.boolean(), emit
 
 
-def _below(kind: Any, lanes: int, builder: Any, address: Any, value: Any) -> Any:
-    """A bit for each of the integers at the address that is less than the value."""
+def _below(lanes: int, builder: Any, address: Any, value: Any) -> Any:
+    """A bit for each of the int32 at the address that is less than the value."""
     v = _Vectors(builder, lanes)
-    values = v.pick(builder.bitcast(value, ir.VectorType(kind, 1)), [0] * lanes)
-    below = builder.icmp_signed("<", v.load(address, kind, 0), values)
+    values = v.pick(builder.bitcast(value, ir.VectorType(_I32, 1)), [0] * lanes)
+    below = builder.icmp_signed("<", v.load(address, _I32, 0), values)
     return builder.zext(builder.bitcast(below, ir.IntType(lanes)), _I64)
 
 
 def _count_below(_: Any, address: Any, value: Any) -> Any:
-    """How many of WINDOW int64 are less than the value."""
+    """How many of WINDOW int32 are less than the value."""
 
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        return builder.ctpop(_below(_I64, WINDOW, builder, *arguments))
+        return builder.ctpop(_below(WINDOW, builder, *arguments))
 
-    return types.uint64(types.uint64, types.int64), emit
+    return types.uint64(types.uint64, types.int32), emit
 
 
 def _mask_below(_: Any, address: Any, value: Any) -> Any:
     """Which of MASK_BITS int32 are less than the value, and how many."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        mask = _below(_I32, MASK_BITS, builder, *arguments)
+        mask = _below(MASK_BITS, builder, *arguments)
         return context.make_tuple(builder, signature.return_type, [mask, builder.ctpop(mask)])
 
     return types.UniTuple(types.int64, 2)(types.int64, types.int32), emit

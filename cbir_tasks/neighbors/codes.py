@@ -11,6 +11,7 @@ from numba import carray
 
 from ..kernels.arrays import Array, frozen
 from ..kernels.compiling import kernel, summing_kernel
+from ..kernels.panels import fetch_span
 from ..kernels.simd import (
     CODE_ROWS,
     LANES,
@@ -158,8 +159,7 @@ def scan(
                         ahead = base + visits[coming, 1] // LANES * panel_bytes
                         end = base + (visits[coming, 2] + LANES - 1) // LANES * panel_bytes
                         coming += 1
-                    for offset in range(0, panel_bytes, 64):
-                        fetch_early(ahead + offset)
+                    fetch_span(ahead, panel_bytes)
                     ahead, fetched = ahead + panel_bytes, fetched + panel_bytes
                 if count == 1:
                     near = code_row(ours, our_terms, theirs, theirs + 2 * LANES * pairs, pairs)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from .parts import Part
 from .weightings import Weightings
 
 _BLOCK_VALUES = 2**21
+_KEPT_VALUES = 2**23
+"""An index up to this size keeps the blocks that it has prepared for a whole sweep."""
 _CHUNK_VALUES = 2**17
 _PARALLEL_VALUES = 2**23
 _FAR = np.float32(np.nan).view(np.int32) | 1  # Beyond every distance and every limit.
@@ -54,6 +56,7 @@ class ExactIndex(NeighborIndex):
         numbers[slots] = np.arange(len(slots), dtype=np.int32)
         self.numbers = frozen(numbers[:-1], np.int32)
         """The row in each slot. It is -1 for an image that has since been changed or removed."""
+        self._kept: tuple[Array, dict[int, Any]] = np.empty(0), {}
 
     @classmethod
     def of(cls, distance: Distance, matrix: Array) -> Self:
@@ -93,38 +96,44 @@ class ExactIndex(NeighborIndex):
         The `gallery` rows come in no set order. A query's `own` row, unless that is -1, is put out
         of reach. With `weightings`, each table is given under each of them in turn.
         """
-        distance, slots, own = (
-            self.distance,
-            np.sort(self.slots[gallery]),
-            pick(self.slots, own, -1),
-        )
+        distance, slots, own = self.distance, np.sort(self.slots[gallery]), pick(self.slots, own, -1)
         most = min(16384 // distance.tiles, _BLOCK_VALUES // distance.width)
-        step = max(LANES, most // LANES * LANES)
-        strip, places = max(5, 80 // distance.tiles), np.searchsorted(slots, own)
+        step, places = max(LANES, most // LANES * LANES), np.searchsorted(slots, own)
         present = slots[np.minimum(places, len(slots) - 1)] == own if len(slots) else own < -1
         for start in range(0, len(slots), step):
-            taken = slots[start : start + step]
-            block, ties = self._at(taken), self.ties[self.numbers[taken]]
+            ties = self.ties[self.numbers[slots[start : start + step]]]
             inside = present & (places >= start) & (places < start + step)
-            for which, table in self._tables(queries, block, strip, weightings):
+            for which, table in self._tables(queries, slots, slice(start, start + step), weightings):
                 bits, selves = table.view(np.int32), np.flatnonzero(inside[which])
                 bits[selves, places[which][selves] - start] = _FAR
                 yield which, bits, ties
 
     def _tables(
-        self, queries: Array, block: Array, strip: int, weightings: Weightings | None
+        self, queries: Array, slots: Array, block: slice, weightings: Weightings | None
     ) -> Iterator[tuple[slice, Array]]:
         distance = self.distance
         if 0 < len(queries) <= LANES and not weightings:
-            yield slice(0, len(queries)), np.ascontiguousarray(distance.between(queries, block))
+            table = distance.between(queries, self._at(slots[block]))
+            yield slice(0, len(queries)), np.ascontiguousarray(table)
             return
-        prepared = distance.prepare(block)
+        prepared, strip = self._prepared(slots, block), max(5, 80 // distance.tiles)
         for first in range(0, len(queries), strip):
             which = slice(first, min(first + strip, len(queries)))
             if weightings:
                 yield from ((which, table) for table in weightings.tables(queries[which], prepared))
             else:
                 yield which, distance.table(queries[which], prepared)
+
+    def _prepared(self, slots: Array, block: slice) -> Any:
+        """A block of these slots as columns. Blocks of queries ask for the same ones in turn."""
+        swept, kept = self._kept
+        if len(slots) * self.distance.width > _KEPT_VALUES:
+            kept = {}
+        elif not np.array_equal(swept, slots):
+            self._kept = slots, (kept := {})
+        if block.start not in kept:
+            kept[block.start] = self.distance.prepare(self._at(slots[block]))
+        return kept[block.start]
 
     def _search(
         self, queries: Array, allowed: Array, own: Array, count: int, heaps: Array, parallel: bool

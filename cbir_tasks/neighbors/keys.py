@@ -8,11 +8,11 @@ import numpy as np
 
 from ..kernels.arrays import Array
 from ..kernels.compiling import kernel
+from ..kernels.simd import MASK_BITS, mask_below, trailing_zeros
 from .index import Neighbors
 
 NOBODY = 2**31 - 1
 """In place of a tie: a key that only marks a distance."""
-STRIDE = 64
 
 
 def make_keys(distances: Array, ties: Array | int) -> Array:
@@ -60,26 +60,26 @@ def push(heap: Array, key: int) -> None:
     heap[parent] = key
 
 
+
+
 @kernel
-def minima(bits: Array) -> Array:
-    """The least of each STRIDE distances, by which most stretches can be passed over."""
-    least = np.empty((len(bits) + STRIDE - 1) // STRIDE, np.int32)
-    for stretch in range(len(least)):
-        value, start = np.int32(NOBODY), stretch * STRIDE
-        for i in range(min(STRIDE, len(bits) - start)):
-            value = min(value, bits[np.uint64(start + i)])
-        least[stretch] = value
-    return least
+def offer_line(bits: Array, ties: Array, heap: Array) -> None:
+    """Push a line of distances, as int32, onto a heap."""
+    address, whole = np.int64(bits.ctypes.data), len(ties) // MASK_BITS * MASK_BITS
+    for start in range(0, len(ties), MASK_BITS):
+        if start < whole:
+            mask = mask_below(address + 4 * start, np.int32((heap[0] >> 32) + 1))[0]
+        else:
+            mask = ~(-1 << len(ties) - start)
+        while mask:
+            column, mask = start + trailing_zeros(mask), mask & (mask - 1)
+            key = np.int64(bits[column]) << 32 | ties[column]
+            if key < heap[0]:
+                push(heap, key)
 
 
 @kernel
 def offer(table: Array, ties: Array, heaps: Array) -> None:
-    """Push each line of a table of distances, as int32, onto its heap."""
+    """Push each line of a table onto its heap."""
     for q in range(len(heaps)):
-        bits, heap = table[q, : len(ties)], heaps[q]
-        for stretch, least in enumerate(minima(bits)):
-            if least <= heap[0] >> 32:
-                for i in range(stretch * STRIDE, min((stretch + 1) * STRIDE, len(ties))):
-                    key = np.int64(bits[i]) << 32 | ties[i]
-                    if key < heap[0]:
-                        push(heap, key)
+        offer_line(table[q], ties, heaps[q])
