@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from functools import partial
 
 import numpy as np
 
@@ -24,7 +25,10 @@ open(f"{sys.argv[1]}/seconds", "w").write(str(time.perf_counter() - start))
 
 def bench_full_ranking(scratch):
     cbir.evaluate(vector_store(scratch / "compile", *classes(2000, 5, 1)))
-    for name, kinds, spread, target in (("500 separated", 500, 1, 7), ("12 blurred", 12, 0.15, 4)):
+    for name, kinds, spread, target in (
+        ("500 separated", 500, 1, 20),
+        ("12 blurred", 12, 0.15, 10),
+    ):
         vectors, labels = classes(50_000, kinds, spread)
         store, results = vector_store(scratch / name, vectors, labels), {}
 
@@ -94,6 +98,22 @@ def bench_tiles(scratch):
     yield faster(
         "`tiles` on corel5k, against the baseline's distances and scores", ours, theirs, 10
     )
+
+
+def bench_weightings(scratch):
+    cbir.index(DATA / "corel5k", scratch / "store", ["tiles", "standard"])
+    for base, others in ("tiles", []), ("standard", [1.5, 2.5, 1.5, 1, 1, 1]):
+        sweep = [
+            {"name": f"weight {step}", "extends": base, "weights": [step, 20 - step, *others]}
+            for step in range(20)
+        ]
+
+        def anew(recipes):
+            shutil.rmtree(scratch / "cache", ignore_errors=True)
+            return cbir.evaluate(scratch / "store", recipes=recipes)
+
+        times = seconds(partial(anew, sweep), partial(anew, sweep[10]))
+        yield within(f"20 weightings of `{base}` on corel5k, against one; no cache", *times, 5)
 
 
 def bench_memory(scratch):

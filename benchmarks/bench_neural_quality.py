@@ -111,7 +111,10 @@ def bench_siglip(scratch):
         if name in NAMED:
             labels = "wang" if name == "corel1k" else "folder"
             found = cbir.evaluate(store, labels, "text", text="classes", prompt="a photo of {}")
-            queries, relevance = found.per_query()["query"].to_pylist(), found.relevance
+            queries, relevance = (
+                found.per_query()["query"].to_pylist(),
+                found.protocols[0].relevance,
+            )
             classes = np.array(relevance.gallery_class_names(np.arange(len(store))))
             wanted = [classes == each for each in relevance.query_class_names().to_pylist()]
             cosines = PlainLoop(SIGLIP).words(queries) @ unit(exact).T

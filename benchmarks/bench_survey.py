@@ -117,10 +117,11 @@ def bench_distances(scratch):
 
 
 def bench_classes(scratch):
-    for kinds in (1, 5000):
+    for kinds, target in (1, 6), (5000, 2):
         store = vector_store(scratch / str(kinds), *classes(20_000, kinds, 1))
         work = f"`evaluate`, 20,000 x 128 in {kinds:,} classes, against matrix products"
-        yield near(work, lambda store=store: cbir.evaluate(store), products(20_000, 20_000, 128))
+        both = lambda store=store: cbir.evaluate(store), products(20_000, 20_000, 128)
+        yield within(work, *seconds(*both, repeat=2), target)
     out = "--out", scratch / "report"
     yield near(
         "`cbir evaluate --out` on that, against no report",

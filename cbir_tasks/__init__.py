@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from .descriptors.tile import Tile as Tile
     from .errors import CbirError as CbirError
     from .errors import IncompleteError as IncompleteError
-    from .evaluation.results import Evaluation as Evaluation
+    from .evaluation.outcome import Evaluation as Evaluation
     from .recipes.loading import load_recipe as load_recipe
     from .recipes.loading import parse_recipe as parse_recipe
     from .reports.sheets import Sheet as Sheet
@@ -38,7 +38,7 @@ _MODULES = {
     "descriptors.registry": ["descriptor"],
     "descriptors.tile": ["Tile"],
     "errors": ["CbirError", "IncompleteError"],
-    "evaluation.results": ["Evaluation"],
+    "evaluation.outcome": ["Evaluation"],
     "recipes.loading": ["load_recipe", "parse_recipe"],
     "reports.sheets": ["Sheet"],
     "runtime.progress": ["Monitor"],

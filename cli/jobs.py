@@ -22,7 +22,7 @@ _INDEXING = (
     *("include", "exclude", "prepare", "rehash", "relocate", "allow_removals"),
     *("max_failed_reads", "image_timeout", "download_mb", "download_timeout", "per_host"),
 )
-_MEASURING = ("measures", "rerank", "keypoints", "recall", "sample", "seed")
+_MEASURING = ("measures", "whiten", "fit_on", "rerank", "keypoints", "recall", "sample", "seed")
 _pipeline_options = options.together(
     some_of(cbir_tasks.pipeline, "recipes", "labels"),
     some_of(cbir_tasks.index, *_INDEXING),
@@ -171,6 +171,8 @@ def evaluate(
     Examples:
       cbir evaluate photos.cbir --out report
       cbir evaluate birds.cbir --labels species.csv --measure mAP --measure R@100
+      cbir evaluate cub.cbir --labels image_class_labels.txt --train-classes 100 --fit-on train
+      cbir evaluate oxford.cbir --labels gnd_roxford5k.mat --whiten
       cbir evaluate birds.cbir --text classes --prompt 'a photo of a {}'
     """
     rows = list(_start("evaluate", prefect, store, trec=trec_depth if trec else 0, **settings))

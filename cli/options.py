@@ -14,13 +14,14 @@ from .tuning import keep_pandas_from_arrow
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _METAVARS = {
-    "N": "k max_failed_reads partition_size per_host sample seed snapshot workers",
+    "N": "k max_failed_reads partition_size per_host sample seed snapshot train_classes workers",
     "R": "recipe recipes drop_recipes",
     "GLOB": "include exclude glob",
     "PATH": "id unlike_id folder",
-    "NAME": "measures",
+    "NAME": "key measures",
     "COLUMN": "columns drop",
     "folder|wang|column:NAME|FILE": "labels query_labels",
+    "train|gallery": "fit_on",
     "euclidean|cosine": "metric",
     "rerank|recall|none": "prepare",
     "SHARE": "recall",
@@ -28,7 +29,7 @@ _METAVARS = {
     "D": "max_distance",
     "DAYS": "keep_days",
     "DIR": "out",
-    "FILE": "table",
+    "FILE": "boxes table",
     "FILE.npy": "vector",
     "IMAGE": "unlike",
     "L,T,R,B": "crop",

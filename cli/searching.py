@@ -56,7 +56,7 @@ def query(
     if print0 and (as_json or as_csv):
         raise click.UsageError("Choose one of --print0, --json and --csv.")
     if vector:
-        from cbir_tasks.files.tables import load_array
+        from cbir_tasks.files.vector_files import load_array
 
         settings["vector"] = load_array(vector)
     current = cbir_tasks.open_store(store, snapshot, monitor=Console())

@@ -82,18 +82,29 @@ def changes(store: str, start: int | None, end: int | None, as_json: bool, as_cs
 
 
 @command("import")
-@click.argument("vectors", metavar="VECTORS.npy")
-@options.together(options.store, one_of(cbir_tasks.import_vectors, "recipe", metavar="NAME"))
+@click.argument("vectors")
+@options.together(
+    options.store,
+    one_of(
+        cbir_tasks.import_vectors,
+        "recipe",
+        metavar="NAME",
+        required=True,
+        help="What to call these vectors.",
+    ),
+)
 @all_of(cbir_tasks.import_vectors, but=["vectors", "store", "recipe"])
 @options.as_json
 def import_vectors(as_json: bool, **settings: Any) -> None:
     """Store your own vectors, to query and evaluate them.
 
-    It makes a new store, or joins an indexed one by path.
+    VECTORS is a .npy, .npz, .fvecs, .bvecs, .safetensors or .parquet file, or a folder that
+    clip-retrieval wrote. It makes a new store, or joins an indexed one by path.
 
     \b
-    Example:
+    Examples:
       cbir import clip.npy photos.cbir --table paths.csv --recipe clip --metric cosine
+      cbir import embeddings.parquet photos.cbir --key dino --recipe dino --metric cosine
     """
     summary = cbir_tasks.import_vectors(**settings, monitor=Console())
     _report(summary, as_json, f"has {summary['imported']:,} new vectors as {settings['recipe']}")

@@ -43,4 +43,10 @@ def _print_passed_over(summary: dict[str, Any]) -> None:
 
 
 def print_evaluation(rows: list[dict[str, Any]]) -> None:
-    print_table(rows, [name for name in rows[0] if name not in ("classes", "class_mean", "ci95")])
+    """The scores, and under them how each recipe's came about."""
+    names = list(rows[0])
+    several = len({row["protocol"] for row in rows}) > 1
+    print_table(rows, ["recipe", *["protocol"] * several, *names[1 : names.index("classes")]])
+    say()
+    firsts = [row for row in rows if row["protocol"] == rows[0]["protocol"]]
+    print_table(firsts, ["recipe", *["protocol"] * (not several), "fitted", "reranked"])

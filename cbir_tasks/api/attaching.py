@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from ..errors import OptionError
 from ..files.locations import Place
 from ..runtime.progress import Monitor
 from .options import Several, several
@@ -21,8 +22,8 @@ def annotate(
     Images that the table does not name keep the values that they have.
 
     Args:
-        table: A CSV, TSV, JSON Lines or Parquet file, a pandas, Polars or Arrow table, or a dict
-            of columns. It has a `path` column.
+        table: A CSV, TSV, JSON Lines, Parquet or xlsx file, a pandas, Polars or Arrow table, or a
+            dict of columns. It has a `path` column.
         drop: An attached column to remove.
 
     Returns:
@@ -44,10 +45,11 @@ def annotate(
 def import_vectors(
     vectors: Place | Array,
     store: Place,
-    table: TableLike,
-    recipe: str,
+    table: TableLike | None = None,
+    recipe: str | None = None,
     metric: str | None = None,
     *,
+    key: str | None = None,
     append: bool = False,
     prepare: Several[str] = (),
     refit: bool = False,
@@ -62,11 +64,14 @@ def import_vectors(
     Besides a file, `table` may be a pandas, Polars or Arrow table, or a list of paths.
 
     Args:
-        vectors: An array of `images x values`, or a .npy file of one. They are stored as float32.
-        table: A CSV, TSV, JSON Lines or Parquet table whose `path` column names the image of
-            each vector.
-        recipe: What to call these vectors.
+        vectors: An array of `images x values`, a file of one (.npy, .npz, .fvecs, .bvecs,
+            .safetensors or .parquet), or a folder that clip-retrieval wrote. They are stored as
+            float32.
+        table: A table whose `path` column names the image of each vector, unless the vectors' own
+            file does.
+        recipe: What to call these vectors. It must be given.
         metric: How they are compared: `cosine`, or by default `euclidean`.
+        key: The array or column that has the vectors, in a file with several.
         append: Add to the recipe's vectors. A path that has one already gets the new one.
 
     Returns:
@@ -84,6 +89,8 @@ def import_vectors(
     from ..runtime.cluster import Cluster
     from ..search.preparing import Preparer
 
+    if recipe is None:
+        raise OptionError("recipe", "is needed, as a name for the vectors")
     with Cluster.of(scheduler, workers, client, monitor) as cluster:
         finish = Preparer(cluster, several(prepare), refit)
-        return Import(vectors, table, recipe, metric, append).run(store, finish)
+        return Import(vectors, table, key, recipe, metric, append).run(store, finish)

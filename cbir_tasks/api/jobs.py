@@ -13,7 +13,7 @@ from .options import Several, several
 from .store import Store, snapshot_of
 
 if TYPE_CHECKING:
-    from ..evaluation.results import Evaluation
+    from ..evaluation.outcome import Evaluation
     from ..files.tables import TableLike
     from ..recipes.loading import RecipeLike
 
@@ -138,6 +138,10 @@ def evaluate(
     text: str | None = None,
     prompt: str | None = None,
     measures: Several[str] = (),
+    whiten: bool = False,
+    fit_on: str | None = None,
+    train_classes: int | None = None,
+    boxes: TableLike | None = None,
     rerank: bool = False,
     keypoints: bool = False,
     recall: float | None = None,
@@ -161,12 +165,18 @@ def evaluate(
     Args:
         store: A `Store`, or a store's folder or URL.
         labels: What is relevant to a query: `folder`, `wang`, `column:NAME` for a column of the
-            store, a table with `path` and `label`, or TREC qrels.
+            store, a table with `path` and `label`, qrels, or a public benchmark's file.
         recipes: A recipe to measure, by name or TOML file. By default, all of the store's.
         text: Query by words, not by images. With `classes`, the name of each class of the labels
             asks for its images. With `column:NAME`, each caption in that column asks for its own.
         prompt: A sentence to put those words in, such as 'a photo of {}'.
         measures: A measure such as mAP, P@10 or nDCG@20, instead of the default ones.
+        whiten: Project and whiten every recipe as `standard` is, fitted on the same images.
+        fit_on: Fit the recipes on the images of this split alone. By default they are fitted on
+            all that are not ignored, those that are evaluated among them.
+        train_classes: Make the first classes by name, so many of them, the training split.
+        boxes: A table with `path` and `box`, or `left`, `top`, `right` and `bottom`: the part of
+            each query to search with.
         rerank: Re-order each ranking by diffusion over the neighbor graph.
         keypoints: Re-order the first 100 of each ranking by the keypoints of `instances`.
         recall: Search approximately at this recall, such as 0.95. Each recipe is then measured
@@ -180,7 +190,7 @@ def evaluate(
         snapshot: Use this snapshot, not the latest.
 
     Returns:
-        An `Evaluation`, which is a sequence with a row of means for each recipe.
+        An `Evaluation`, which is a sequence with a row of means for each recipe and protocol.
 
     Example:
         >>> evaluation = cbir.evaluate("photos.cbir", measures=["mAP", "P@5"])
@@ -190,19 +200,23 @@ def evaluate(
         >>> cbir.evaluate("photos.cbir", labels)[0]["queries"]
         2
     """
+    from ..evaluation.contenders import FIT_SPLITS
     from ..evaluation.job import EvaluateOptions, EvaluationJob
+    from ..evaluation.truth import Truth
     from ..evaluation.words import CLASSES, Wording
     from ..runtime.cluster import Cluster
 
     at_least(0, seed=seed, trec=trec)
-    at_least(1, sample=sample)
+    at_least(1, sample=sample, train_classes=train_classes)
     a_share(recall=recall)
     if trec and out is None:
         raise CbirError("TREC files go beside the report. Name a folder with --out.")
     if prompt is not None and text is None:
         raise OptionError("prompt", "needs words to go with: add --text classes")
-    if text is not None and (keypoints or queries is not None):
-        raise OptionError("text", "goes with neither --keypoints nor --queries")
+    if text is not None and (keypoints or whiten or queries is not None or boxes is not None):
+        raise OptionError("text", "goes with none of --keypoints, --whiten, --queries and --boxes")
+    if fit_on not in (None, *FIT_SPLITS):
+        raise OptionError("fit_on", f"must be {' or '.join(FIT_SPLITS)}, not {fit_on!r}")
     labels = "folder" if labels is None else labels
     if text not in (None, CLASSES):
         if not (isinstance(labels, str) and labels in ("folder", text)):
@@ -212,7 +226,9 @@ def evaluate(
         labels = text
     options = EvaluateOptions(
         wording=None if text is None else Wording(text, "{}" if prompt is None else prompt),
-        labels=labels,
+        truth=Truth(labels, query_labels, boxes, train_classes or 0),
+        whiten=whiten,
+        fit_on=fit_on,
         recipes=several(recipes),
         measures=several(measures),
         rerank=rerank,
@@ -220,8 +236,8 @@ def evaluate(
         recall=recall,
         sample=sample,
         seed=seed,
-        query_labels=query_labels,
         trec=trec,
+        reported=out is not None,
     )
     gallery, asked = snapshot_of(store, snapshot), None if queries is None else snapshot_of(queries)
     with Cluster.of(scheduler, workers, client, monitor) as cluster:
@@ -232,7 +248,10 @@ def evaluate(
             if out is not None:
                 from ..reports.publishing import publish
 
-                cluster.monitor.stage("write report", lambda: publish(evaluation, out, job.runs()))
+                runs = job.nearest if trec else None
+                cluster.monitor.stage(
+                    "write report", lambda: publish(evaluation, out, runs, job.missed)
+                )
         cluster.monitor.finished("evaluate", evaluation)
     return evaluation
 
@@ -254,7 +273,8 @@ def reproduce(
 
     Returns:
         The number of `images`, the place of the `report`, and the `verdicts`: rows of `paper`,
-        `claim`, `claimed`, `measured` and `holds`.
+        `claim`, `claimed`, `measured` and `holds`, with the `grounds` for that, the range that
+        each of them `needs`, and the `table` that they are from.
 
     Example:
         >>> cbir.reproduce("photos", "papers")["verdicts"][0]["paper"]

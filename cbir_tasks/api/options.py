@@ -62,8 +62,8 @@ def several(value: Any) -> list[Any]:
         return list(value.to_pylist())
     if hasattr(value, "__array_function__"):
         return list(value) if value.ndim == 4 or value.dtype.kind in "UO" else [value]
-    # Text, open files and recipes can be iterated too.
-    single = isinstance(value, str | bytes | bytearray | memoryview)
+    # Text, open files and recipes, also as dicts, can be iterated too.
+    single = isinstance(value, str | bytes | bytearray | memoryview | dict)
     if single or hasattr(value, "read") or hasattr(value, "model_dump"):
         return [value]
     return list(value) if isinstance(value, Iterable) else [value]

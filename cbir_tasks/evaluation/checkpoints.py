@@ -3,7 +3,7 @@
 import io
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,7 +13,7 @@ import xxhash
 from ..files.cache import lock
 from ..files.cache_folders import CacheError, cache_faults, cache_folder
 from ..files.seals import SEALED, read_sealed, write_sealed
-from ..kernels.arrays import Array
+from .blocks import Scored
 from .measures import BlockScores
 from .relevance import Relevance
 
@@ -21,39 +21,44 @@ _LIFE_SECONDS = 30 * 86400
 
 
 class Checkpoints:
+    """Blocks are filed under the name of their pass over the gallery."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def has(self, recipe: int, block: slice) -> bool:
+    def has(self, name: str, block: slice) -> bool:
         """Whether the block is there, and undamaged."""
-        return read_sealed(self._file(recipe, block)) is not None
+        return read_sealed(self._file(name, block)) is not None
 
-    def save(self, recipe: int, block: slice, scores: BlockScores, nearest: Array) -> None:
-        np.savez(buffer := io.BytesIO(), *scores, nearest)
+    def save(self, name: str, block: slice, results: Sequence[Scored]) -> None:
+        fields = zip(*((*scores, nearest) for scores, nearest in results), strict=True)
+        np.savez(buffer := io.BytesIO(), *map(np.stack, fields))
         with cache_faults(self._folder.parent.parent):
-            write_sealed(self._file(recipe, block), buffer.getvalue())
+            write_sealed(self._file(name, block), buffer.getvalue())
 
-    def load(self, recipe: int, block: slice) -> tuple[BlockScores, Array]:
-        if (data := read_sealed(self._file(recipe, block))) is None:
+    def load(self, name: str, block: slice) -> list[Scored]:
+        if (data := read_sealed(self._file(name, block))) is None:
             raise CacheError(
                 f"The cache {self._folder.parent.parent} lost a part of this evaluation while it "
                 "ran. Run it again: the other parts are kept."
             )
         with np.load(io.BytesIO(data)) as saved:
-            *scores, nearest = saved.values()
-        return BlockScores(*scores), nearest
+            results = zip(*saved.values(), strict=True)
+        return [Scored(BlockScores(*scores), nearest) for *scores, nearest in results]
 
-    def _file(self, recipe: int, block: slice) -> Path:
-        return self._folder / f"{recipe}-{block.start}{SEALED}"
+    def _file(self, name: str, block: slice) -> Path:
+        return self._folder / f"{name}-{block.start}{SEALED}"
 
 
 @contextmanager
-def checkpoints(relevance: Relevance, settings: object) -> Iterator[Checkpoints]:
+def checkpoints(relevances: Sequence[Relevance], settings: object) -> Iterator[Checkpoints]:
     """Those of this very evaluation. They are deleted unless it is cut short."""
     key = xxhash.xxh3_128(repr(settings).encode())
-    arrays = [relevance.queries, relevance.sets, relevance.own, relevance.gallery, relevance.gains]
-    for groups in (relevance.topics, relevance.members):
-        arrays += [groups.offsets, groups.values]
+    arrays = []
+    for each in relevances:
+        arrays += [each.queries, each.sets, each.own, each.gallery, each.gains, each.boxes]
+        for groups in filter(None, (each.topics, each.members, each.junk)):
+            arrays += [groups.offsets, groups.values]
     for values in arrays:
         key.update(b"" if values is None else xxhash.xxh3_128_digest(values.tobytes()))
     # Apart from the cache's entries, which a large view would evict.

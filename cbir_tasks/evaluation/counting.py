@@ -49,7 +49,9 @@ def new_counter(counts: Array) -> Counter:
 
 
 @kernel
-def write_keys(table: Array, ties: Array, rows: Array, own: Array, keys: Array, ends: Array) -> None:
+def write_keys(
+    table: Array, ties: Array, rows: Array, own: Array, keys: Array, ends: Array
+) -> None:
     """Write each line's keys at its place in `ends`, and move that on. A query skips its own row.
 
     The table has distances as int32, and its columns are these ascending `rows`.
@@ -62,8 +64,6 @@ def write_keys(table: Array, ties: Array, rows: Array, own: Array, keys: Array, 
             for n in range(uint64(stop - start)):
                 ours[n] = np.int64(bits[n]) << 32 | their_ties[n]
             ends[line] += stop - start
-
-
 
 
 @kernel
@@ -146,10 +146,10 @@ def count_table(counter: Counter, table: Array, ties: Array, first: int, heaps: 
             for stretch in range(0, np.int64(found), MASK_BITS):
                 mask = mask_below(np.int64(margins.ctypes.data) + 4 * stretch, np.int32(1))[0]
                 while mask:
-                    n, mask = uint64(stretch + trailing_zeros(mask)), mask & (mask - 1)
-                    key = np.int64(near[n]) << 32 | near_ties[n]
-                    if n < found and keys[places[n]] < key:
-                        places[n] = _gallop(keys, count, places[n], key)
+                    at, mask = uint64(stretch + trailing_zeros(mask)), mask & (mask - 1)
+                    key = np.int64(near[at]) << 32 | near_ties[at]
+                    if at < found and keys[places[at]] < key:
+                        places[at] = _gallop(keys, count, places[at], key)
             for n in range(found):
                 tally[places[n]] += 1
 

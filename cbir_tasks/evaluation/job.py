@@ -1,65 +1,73 @@
 """The stages of an evaluation: judge relevance, then rank for each recipe. It resumes."""
 
-import os
 import platform
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from functools import partial
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import CbirError
 from ..files.locations import Location
-from ..files.tables import TableLike
+from ..files.names import to_text
 from ..kernels.arrays import Array
 from ..recipes.loading import RecipeLike
 from ..runtime.cluster import Cluster
 from ..runtime.version import code_version
 from ..search.reranking import Reranker, open_diffusion
-from ..store.manifest import StoredRecipe
 from ..store.snapshot import Snapshot
-from ..views.choosing import choose_recipe, keypoint_recipe
+from ..views.choosing import keypoint_recipe
 from ..views.raw import RawValues
 from ..views.view import View
-from ..views.words import known_to_take_words, word_recipe
-from .blocks import Scoring, score, split_queries
+from .blocks import Scoring, first_missed, score, split_queries
 from .checkpoints import checkpoints
+from .contenders import Batch, Fitting, batches, choose_contenders, counterpart
 from .judgments import Images
-from .measures import BlockScores, parse_measures
-from .relevance import Relevance, build_relevance
-from .results import NEAREST_DEPTH, Evaluation, RecipeResult
+from .measures import DEFAULT_MEASURES, parse_measures
+from .outcome import Evaluation
+from .relevance import Relevance, build_relevances
+from .results import NEAREST_DEPTH, ProtocolResult, RecipeResult
+from .truth import Truth
 from .words import Wording
+
+_DEEPEST_HELD, _MOST_HELD = 100, 10**7
 
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateOptions:
     """The options of `cbir_tasks.evaluate`, which describes them."""
 
-    labels: TableLike
+    truth: Truth
     recipes: Sequence[RecipeLike]
     measures: Sequence[str]
+    whiten: bool = False
+    fit_on: str | None = None
     rerank: bool = False
     keypoints: bool = False
     recall: float | None = None
     sample: int | None = None
     seed: int = 0
-    query_labels: TableLike | None = None
     trec: int = 0
+    reported: bool = False
     wording: Wording | None = None
 
 
-class _Case(NamedTuple):
-    """One row of results."""
+class _Pass(NamedTuple):
+    """One batch of recipes under one protocol."""
 
-    name: str
-    recipe: int
-    recall: float | None
+    key: str
+    batch: Batch
+    scoring: Scoring
+    blocks: list[slice]
+    here: bool
+    """Whether it runs in this process."""
 
 
 class EvaluationJob:
-    """One evaluation of one or more recipes."""
+    """One evaluation of one or more recipes, under each protocol of its ground truth."""
 
     def __init__(
         self,
@@ -69,155 +77,186 @@ class EvaluationJob:
         cluster: Cluster,
     ) -> None:
         self.gallery, self.queries, self.options, self.cluster = gallery, queries, options, cluster
-        self.measures = parse_measures(options.measures)
-        chosen = _recipes(gallery, options)
-        self.recipes = [r for n, r in enumerate(chosen) if r not in chosen[:n]]
-        if len({recipe.name for recipe in self.recipes}) < len(self.recipes):
-            raise CbirError("Two different recipes have the same name. Rename one.")
-        self._views = [View(gallery, recipe) for recipe in self.recipes]
-        self._query_views = [_counterpart(queries, view) for view in self._views] if queries else []
+        parse_measures(options.measures)  # A misspelled one is told before any work.
+        worded = options.wording is not None
+        self._recipes = choose_contenders(gallery, options.recipes, worded, options.whiten)
+        self._steps = ["diffusion"] * options.rerank + ["keypoints"] * options.keypoints
+        self._batches = batches(self._recipes, options.recall, bool(self._steps))
+        self._raw = [RawValues(gallery, batch.viewed) for batch in self._batches]
+        self._asked = [counterpart(queries, raw) for raw in self._raw] if queries else []
         self._checker = View(gallery, keypoint_recipe(gallery)) if options.keypoints else None
-        self._points = self._checker and (
-            _counterpart(queries, self._checker) if queries else self._checker
-        )
-        self._cases = [
-            _Case(recipe.name, n, options.recall) for n, recipe in enumerate(self.recipes)
-        ]
-        if options.recall is not None:
-            self._cases += [
-                _Case(f"{name} (exact)", n, None)
-                for name, n, _ in self._cases
-                if not self.recipes[n].recipe.has_keypoints
-            ]
+        self._points = self._checker
+        if queries and self._checker:
+            self._points = counterpart(queries, self._checker.raw)
+        self._passes: dict[tuple[str, str], _Pass] = {}
+        """By protocol and by the name of a row."""
 
     @contextmanager
     def run(self) -> Iterator[Evaluation]:
         """The results, which stay resumable until the caller is done with them."""
         options, stage = self.options, self.cluster.monitor.stage
-        gallery, asked = _images(self._views), _images(self._query_views) if self.queries else None
-        judge = partial(
-            build_relevance,
-            options.labels,
-            gallery,
-            asked,
-            sample=options.sample,
-            seed=options.seed,
-            query_labels=options.query_labels,
-            wording=options.wording,
-        )
-        self.relevance: Relevance = stage("judge relevance", judge)
-        asked = self.relevance.words or asked
-        self.keep = max(NEAREST_DEPTH, min(options.trec, self.relevance.counts["gallery"]))
-        self.blocks = list(split_queries(self.relevance, self.keep))
-        steps = ["diffusion"] * options.rerank + ["keypoints"] * options.keypoints
-        provenance = {
+        gallery = _images(self._raw)
+        asked = _images([view.raw for view in self._asked]) if self.queries else None
+        drawing = {"sample": options.sample, "seed": options.seed}
+        judge = partial(build_relevances, options.truth, gallery, asked, wording=options.wording)
+        relevances: list[Relevance] = stage("judge relevance", partial(judge, **drawing))
+        first = relevances[0]  # A benchmark's protocols differ only in what is relevant.
+        self._measures = parse_measures(options.measures, first.measures or DEFAULT_MEASURES)
+        self._fitting = Fitting.of(first, gallery, options.fit_on, options.whiten)
+        has_neighbors = options.rerank or options.recall is not None
+        self._views = [
+            self._fitting.view(self.gallery, batch.viewed, has_neighbors) for batch in self._batches
+        ]
+        self._held = self._depth_held(first)
+        self._keep = max(self._held, min(options.trec, first.counts["gallery"]))
+        views = filter(None, (*self._views, *self._asked, self._checker, self._points))
+        words = first.words and first.words.paths.to_pylist()
+        settings: list[object] = [
+            code_version(),
+            [view.key for view in views],
+            self._measures,
+            self._steps,
+        ]
+        settings += [[batch.weights for batch in self._batches], options.recall, self._keep, words]
+        with checkpoints(relevances, settings) as self._saved:
+            protocols = [
+                ProtocolResult(
+                    each, each.words or asked or gallery, gallery, self._measures, self._rank(each)
+                )
+                for each in relevances
+            ]
+            dataset = first.dataset or _name(self.gallery)
+            yield Evaluation(protocols, dataset, self._provenance(), options.truth.files())
+
+    def nearest(self, protocol: str, name: str) -> Iterator[tuple[slice, Array]]:
+        """One row's blocks of queries in order, each with their nearest rows as deep as a run."""
+        ours = self._passes[protocol, name]
+        place = list(ours.batch.recipes).index(name)
+        for block in ours.blocks:
+            yield block, self._saved.load(ours.key, block)[place].nearest[:, : self.options.trec]
+
+    def missed(self, protocol: str, name: str, queries: list[int]) -> dict[int, tuple[int, int]]:
+        """For those that have one, the row and rank of the first relevant image that is not shown.
+
+        An approximate search gives such an image no rank.
+        """
+        _, batch, scoring, _, here = self._passes[protocol, name]
+        if batch.recall is not None:
+            return {}
+        weights = batch.weights and [batch.weights[list(batch.recipes).index(name)]]
+        scoring = replace(scoring, keep=NEAREST_DEPTH, weights=weights)
+        found = self.cluster.map(first_missed, scoring, queries, here=here)
+        return {query: missed for query, missed in found if missed}
+
+    def _depth_held(self, relevance: Relevance) -> int:
+        """How many results of each query stay in memory, for a report to find confusions in."""
+        # An approximate search that is asked for more finds others.
+        if not (self.options.reported and len(relevance.classes)) or self.options.recall:
+            return NEAREST_DEPTH
+        room = _MOST_HELD // (len(relevance.queries) * len(self._recipes))
+        return max(NEAREST_DEPTH, min(relevance.largest, _DEEPEST_HELD, room))
+
+    def _provenance(self) -> dict[str, object]:
+        queries, recall = self.queries, self.options.recall
+        return {
             "store": str(self.gallery.files.location),
             "snapshot": self.gallery.manifest.snapshot,
-            "query store": self.queries
-            and f"{self.queries.files.location}, snapshot {self.queries.manifest.snapshot}",
-            "re-ranking": ", then ".join(steps) or "none",
-            "search": f"approximate, at a recall of {options.recall:g}"
-            if options.recall
-            else "exact",
+            "query store": queries
+            and f"{queries.files.location}, snapshot {queries.manifest.snapshot}",
+            "date": date.today().isoformat(),
+            "re-ranking": ", then ".join(self._steps) or "none",
+            "search": f"approximate, at a recall of {recall:g}" if recall else "exact",
             "versions": {
                 "cbir": code_version(),
                 "Python": platform.python_version(),
                 "numpy": np.__version__,
             },
         }
-        given = options.labels, options.query_labels
-        files = [Location.of(file) for file in given if isinstance(file, str | os.PathLike)]
-        views = [
-            view.key
-            for view in (*self._views, *self._query_views, self._checker, self._points)
-            if view
-        ]
-        words = self.relevance.words and self.relevance.words.paths.to_pylist()
-        settings = code_version(), views, self.measures, steps, options.recall, self.keep, words
-        with checkpoints(self.relevance, settings) as self._saved:
-            results = [
-                stage(f"rank {case.name}", partial(self._rank, number))
-                for number, case in enumerate(self._cases)
-            ]
-            yield Evaluation(
-                self.relevance, asked or gallery, gallery, self.measures, results, provenance, files
-            )
 
-    def runs(self) -> dict[str, Iterator[tuple[slice, Array]]]:
-        """Each recipe's blocks with their nearest rows, if TREC files were asked for."""
-        depth = self.options.trec
-        return {
-            case.name: ((block, near[:, :depth]) for block, _, near in self._finished(number))
-            for number, case in enumerate(self._cases if depth else [])
-        }
+    def _rank(self, relevance: Relevance) -> list[RecipeResult]:
+        results: dict[str, RecipeResult] = {}
+        for number, batch in enumerate(self._batches):
+            first, *others = batch.recipes
+            title = first + f" and {len(others)} more weightings" * bool(others)
+            title += f" ({relevance.kind})" * bool(relevance.measures)
+            work = partial(self._score, relevance, number, title)
+            results |= self.cluster.monitor.stage(f"rank {title}", work)
+        asked_for = [results.pop(recipe.name) for recipe in self._recipes]
+        return asked_for + list(results.values())
 
-    def _finished(self, number: int) -> Iterator[tuple[slice, BlockScores, Array]]:
-        """The blocks of one of the cases in order, with their scores and nearest rows."""
-        return ((block, *self._saved.load(number, block)) for block in self.blocks)
+    def _plan(self, relevance: Relevance, number: int) -> _Pass:
+        batch, view, count = self._batches[number], self._views[number], len(relevance.queries)
+        asked = self._asked[number] if self.queries else None
+        checker, points, reranker = self._checker, self._points, Reranker()
+        if view.recipe.recipe.has_keypoints:
+            checker, points = view, asked or view
+        else:
+            reranker = open_diffusion(view, self.cluster) if self.options.rerank else reranker
+            if checker:
+                from ..search.keypoints import KeypointCheck
 
-    def _reranker(self, view: View) -> Reranker:
-        reranker = open_diffusion(view, self.cluster) if self.options.rerank else Reranker()
-        if self._checker is None:
-            return reranker
-        from ..search.keypoints import KeypointCheck
+                reranker = KeypointCheck(checker, reranker)
+        here = self.cluster.stays_here(view.is_small(count) and (checker or view).is_small(count))
+        if here and checker:  # Once, and not by each thread.
+            _ = checker.keypoints
+        if here and checker is not view:
+            view.index_for(batch.recall)
+        shared = view, asked, relevance, self._measures, reranker, self._keep
+        scoring = Scoring(*shared, batch.recall, points, batch.weights)
+        blocks = list(split_queries(relevance, self._keep, len(batch.recipes)))
+        return _Pass(f"{relevance.kind}-{number}", batch, scoring, blocks, here)
 
-        return KeypointCheck(self._checker, reranker)
-
-    def _rank(self, number: int) -> RecipeResult:
-        name, place, recall = self._cases[number]
-        view, relevance, cluster = self._views[place], self.relevance, self.cluster
-        asked = self._query_views[place] if self.queries else None
-        left = [block for block in self.blocks if not self._saved.has(number, block)]
+    def _score(self, relevance: Relevance, number: int, title: str) -> dict[str, RecipeResult]:
+        key, batch, scoring, blocks, here = ours = self._plan(relevance, number)
+        self._passes |= {(relevance.kind, name): ours for name in batch.recipes}
+        cluster, left = self.cluster, [block for block in blocks if not self._saved.has(key, block)]
         count = sum(block.stop - block.start for block in left)
         if count < len(relevance.queries):
-            cluster.monitor.note(f"Resuming {name}: {count:,} queries are left.")
-        checker: View | None
-        points: View | None
-        if view.recipe.recipe.has_keypoints:
-            reranker, checker, points = Reranker(), view, asked or view
-        else:
-            reranker, checker, points = self._reranker(view), self._checker, self._points
-        scoring = Scoring(
-            view, asked, relevance, self.measures, reranker, self.keep, recall, points
-        )
-        here = cluster.stays_here(view.is_small(count) and (checker or view).is_small(count))
-        if here and left:  # Once, and not by each thread.
-            if checker:
-                _ = checker.keypoints
-            if checker is not view:
-                view.index_for(recall)
-        with cluster.monitor.progress(f"Ranking {name}", count) as advance:
+            cluster.monitor.note(f"Resuming {title}: {count:,} queries are left.")
+        with cluster.monitor.progress(f"Ranking {title}", count) as advance:
             for block, found in cluster.map(score, scoring, left, here=here) if left else ():
-                self._saved.save(number, block, *found)
+                self._saved.save(key, block, found)
                 advance(block.stop - block.start)
-        parts = [(s, near[:, :NEAREST_DEPTH].copy()) for _, s, near in self._finished(number)]
-        definition = view.recipe.recipe.model_dump(mode="json", exclude_none=True)
-        return RecipeResult(
-            name, definition, [s for s, _ in parts], np.vstack([near for _, near in parts])
-        )
+        kept = [
+            [
+                (scores, near[:, : self._held].copy())
+                for scores, near in self._saved.load(key, block)
+            ]
+            for block in blocks
+        ]
+        treatment, results = self._treatment(ours), {}
+        for (name, stored), *parts in zip(batch.recipes.items(), *kept, strict=True):
+            definition = stored.recipe.model_dump(mode="json", exclude_none=True)
+            scores, nearest = zip(*parts, strict=True)
+            results[name] = RecipeResult(name, definition, scores, np.vstack(nearest), *treatment)
+        return results
+
+    def _treatment(self, ours: _Pass) -> tuple[str, str, bool | None]:
+        """What was fitted, how the results were re-ranked, and whether any boxes were applied."""
+        view, boxes = ours.scoring.gallery, ours.scoring.relevance.boxes
+        projected = bool(view.recipe.recipe.projection)
+        if projected:  # Too few images give no projection, and only the fit knows.
+            ((_, projected),) = self.cluster.map(_is_projected, view, [None], here=ours.here)
+        steps = [] if view.recipe.recipe.has_keypoints else self._steps
+        cropped = None if boxes is None or np.isnan(boxes).all() else not view.recipe.imported
+        return self._fitting.describe(view, projected), ", then ".join(steps) or "no", cropped
 
 
-def _recipes(gallery: Snapshot, options: EvaluateOptions) -> list[StoredRecipe]:
-    if not options.wording:
-        return [choose_recipe(gallery, r) for r in options.recipes] or gallery.manifest.recipes
-    known = [r.name for r in gallery.manifest.recipes if known_to_take_words(gallery, r)]
-    return [word_recipe(gallery, r) for r in options.recipes or known] or [word_recipe(gallery)]
+def _is_projected(view: View, _: None) -> bool:
+    return view.scaling.axes is not None
 
 
-def _counterpart(queries: Snapshot, gallery: View) -> View:
-    recipe = gallery.recipe
-    theirs = choose_recipe(queries, recipe.name) if recipe.imported else recipe
-    if not queries.has(theirs) or RawValues(queries, theirs).shapes != gallery.raw.shapes:
-        raise CbirError(
-            f"The store of queries lacks the gallery's features of {recipe.name}. "
-            "Index both with the same recipe."
-        )
-    return View(queries, theirs)
-
-
-def _images(views: Sequence[View]) -> Images:
-    snapshot = views[0].snapshot
-    usable = np.logical_and.reduce([view.raw.covered() for view in views])
+def _images(values: Sequence[RawValues]) -> Images:
+    snapshot = values[0].snapshot
+    usable = np.logical_and.reduce([raw.covered() for raw in values])
     contents = snapshot.columns("content")[0]
     paths, prefixes = snapshot.paths.cast("string"), snapshot.manifest.prefixes()
     return Images(paths, contents, usable, prefixes, snapshot)
+
+
+def _name(snapshot: Snapshot) -> str:
+    """That of the store's only folder of images, or else its own."""
+    sources, location = snapshot.manifest.sources, snapshot.files.location
+    if len(sources) == 1 and sources[0].kind == "folder":
+        location = Location(sources[0].place)
+    return to_text(PurePath(location.plain).name.removesuffix(".cbir"))

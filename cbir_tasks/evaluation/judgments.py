@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from ..files.columns import take
-from ..files.paths import Prefixes
+from ..files.paths import Prefixes, match_names
 from ..kernels.arrays import Array
 from ..store.snapshot import Snapshot
 from .groups import Groups
@@ -21,6 +21,10 @@ class Images:
     prefixes: Prefixes = ()
     snapshot: Snapshot | None = None  # for their columns and their files
 
+    def find(self, typed: pa.Array) -> Array:
+        """The row of each path, which may lack its suffix, or -1."""
+        return match_names(typed, self.paths, self.prefixes)
+
 
 @dataclass
 class Remarks:
@@ -29,12 +33,13 @@ class Remarks:
     counts: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def add(self, key: str, what: str, names: pa.Array, rows: Array) -> None:
+    def add(self, key: str, what: str, names: pa.Array, rows: Array, advice: str = "") -> None:
         """Count these rows and, if there are any, describe them with a few of their names."""
         self.counts[key] = self.counts.get(key, 0) + len(rows)
         if len(rows):
             examples = ", ".join(repr(name or "") for name in take(names, rows[:3]).to_pylist())
-            self.notes.append(f"{what}: {len(rows):,} ({examples}{', ...' * (len(rows) > 3)}).")
+            more = ", ..." * (len(rows) > 3)
+            self.notes.append(f"{what}: {len(rows):,} ({examples}{more}). {advice}".rstrip())
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,3 +57,11 @@ class Judgments:
     gains: Array | None  # float32 beside `members.values`; None when all are 1
     classes: pa.Array  # the topics' names; empty for qrels
     gallery_classes: Groups  # of each gallery image
+    ignored: Array  # mask of the gallery's store: images that take no part at all
+    train: Array  # likewise, those that are only fitted on
+    junk: Groups | None = None  # of each query image, the rows that count neither way
+    boxes: Array | None = None  # of each query image, the part to search with, or NaN
+    kin: Array | None = None  # of each query image, a number shared by those of one subject
+    protocol: str = ""  # its name, where a benchmark has several
+    dataset: str = ""  # the benchmark's name
+    measures: tuple[str, ...] = ()  # the benchmark's own

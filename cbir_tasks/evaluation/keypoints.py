@@ -12,7 +12,12 @@ _MOST_VERIFIED = 1000
 
 
 def keypoint_ranks(
-    gallery: View, points: Array, relevance: Relevance, block: slice, depth: int | None, keep: int
+    gallery: View,
+    points: list[Array],
+    relevance: Relevance,
+    block: slice,
+    depth: int | None,
+    keep: int,
 ) -> tuple[Found, Array]:
     """The ranks of relevant images down to `depth`, and each query's first `keep` rows.
 

@@ -1,4 +1,4 @@
-"""Graded relevance from a TREC qrels file: lines of `query 0 image gain`."""
+"""Graded relevance and junk from qrels: TREC's `query 0 image gain`, or three columns."""
 
 import re
 from urllib.parse import quote, unquote
@@ -8,14 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import CbirError
-from ..files.columns import encode, flags, strings, take, whole
+from ..files.columns import encode, flags, pick, strings, take, whole
 from ..files.delimited import decode
-from ..files.paths import match_paths
+from ..files.spellings import spelled
 from ..kernels.arrays import Array
 from .groups import Groups
 from .judgments import Images, Judgments, Remarks
 
-_LINE = re.compile(rb"^[ \t]*\S+[ \t]+Q?\d(\.\d)?[ \t]+\S+[ \t]+-?\d+(\.\d+)?\s*$")
+_LINE = re.compile(rb"^[ \t]*\S+[ \t]+Q?\d(\.\d)?[ \t]+\S+[ \t]+(-?\d+(\.\d+)?|junk)\s*$")
+_GAIN = r"-?\d{1,9}(?:\.\d+)?(?:e-\d+)?|(?i:junk)"
+PAIR_COLUMNS = ["query", "path", "gain"]
 _UNSAFE = re.compile(r"\s|%(?=[0-9A-Fa-f]{2})|^#")
 
 
@@ -27,54 +29,74 @@ def trec_ids(paths: pa.Array | pa.ChunkedArray) -> pa.Array:
     return pc.replace_with_mask(paths, odd, strings(quoted))
 
 
-def is_qrels(data: bytes, name: str) -> bool:
-    """Whether a file is qrels, by its extension or by its first line that is no comment."""
+def is_trec(data: bytes) -> bool:
+    """Whether a file has TREC's four columns, by its first line that is no comment."""
     lines = data[:65536].removeprefix(b"\xef\xbb\xbf").splitlines()
     first = next((line for line in lines if line.strip() and not line.startswith(b"#")), b"")
-    return name.lower().endswith((".qrels", ".qrel")) or bool(_LINE.match(first))
+    return bool(_LINE.match(first))
 
 
 def judge_qrels(
-    data: bytes, name: str, queries: Images, gallery: Images, remarks: Remarks
+    table: pa.Table, name: str, queries: Images, gallery: Images, remarks: Remarks
 ) -> Judgments:
     """Each listed query wants the images that it gives a gain above zero."""
-    lines, query_ids, image_ids, gains = _parse(decode(data, name), name)
+    query_ids, image_ids, words = (whole(table[column]) for column in PAIR_COLUMNS)
+    if len(wrong := np.flatnonzero(~spelled(words, _GAIN))):
+        raise CbirError(
+            f"{name} gives {image_ids[wrong[0]].as_py()!r} the gain {words[wrong[0]].as_py()!r}. "
+            "Write a number, or junk."
+        )
+    gains = np.array(pc.replace_substring(pc.ascii_lower(words), "junk", "nan").cast(pa.float32()))
     asked, rows = _match(query_ids, queries), _match(image_ids, gallery)
     what = "Judgments left out because their {} is not in the store"
     remarks.add("unmatched", what.format("query"), query_ids, np.flatnonzero(asked < 0))
     lost = np.flatnonzero((asked >= 0) & (rows < 0))
     remarks.add("unmatched", what.format("image"), image_ids, lost)
-    count = len(queries.paths)
-    asking = queries.usable & (np.bincount(asked[asked >= 0], minlength=count) > 0)
 
     order = np.flatnonzero((asked >= 0) & (rows >= 0))
     order = order[np.argsort(asked[order] << 32 | rows[order], kind="stable")]
-    asked, rows, gains = asked[order], rows[order], gains[order]
-    again = np.flatnonzero((np.diff(asked) == 0) & (np.diff(rows) == 0))
-    if len(clashes := again[gains[again] != gains[again + 1]]):
-        first, second = lines[order[clashes[0] : clashes[0] + 2]]
-        raise CbirError(
-            f"{name} grades one pair differently on lines {first} and {second}. Keep one."
-        )
-    keep = (gains > 0) & gallery.usable[rows]
-    keep[again] = False
+    again = np.flatnonzero((np.diff(asked[order]) == 0) & (np.diff(rows[order]) == 0))
+    first, second = gains[order[again]], gains[order[again + 1]]
+    if len(clashes := order[again[~np.isclose(first, second, 0, 0, equal_nan=True)]]):
+        query, image = query_ids[clashes[0]].as_py(), image_ids[clashes[0]].as_py()
+        raise CbirError(f"{name} grades {image!r} twice for {query!r}, differently. Keep one.")
+    order = np.delete(order, again)
+    pairs = asked[order], rows[order], gains[order]
+    return judge_pairs(asked, *pairs, f"are those listed in {name}", queries, gallery)
+
+
+def judge_pairs(
+    listed: Array,
+    asked: Array,
+    rows: Array,
+    gains: Array,
+    origin: str,
+    queries: Images,
+    gallery: Images,
+) -> Judgments:
+    """For the `listed` queries, from distinct pairs in ascending order. A gain of NaN is junk."""
+    count, nobody = len(queries.paths), np.zeros(len(gallery.paths), bool)
+    keep, junk = (gains > 0) & gallery.usable[rows], np.isnan(gains) & gallery.usable[rows]
     return Judgments(
-        origin=f"are those listed in {name}",
-        asking=asking,
+        origin=origin,
+        asking=queries.usable & (np.bincount(listed[listed >= 0], minlength=count) > 0),
         gallery=gallery.usable,
         topics=Groups(np.arange(count + 1), np.arange(count, dtype=np.int32)),
         members=Groups.from_sorted(asked[keep], rows[keep], count),
         gains=gains[keep],
         classes=strings([]),
         gallery_classes=Groups(np.zeros(len(gallery.paths) + 1, np.int64), np.zeros(0, np.int32)),
+        ignored=nobody,
+        train=nobody,
+        junk=Groups.from_sorted(asked[junk], rows[junk], count) if junk.any() else None,
     )
 
 
-def _parse(text: str, name: str) -> tuple[Array, pa.Array, pa.Array, Array]:
-    """Line numbers, query ids, image ids and gains."""
-    lines = pc.ascii_trim_whitespace(strings(re.split(r"\r\n?|\n", text)))
+def parse_trec(data: bytes, name: str) -> pa.Table:
+    """TREC's lines as a table of PAIR_COLUMNS."""
+    lines = pc.ascii_trim_whitespace(strings(re.split(r"\r\n?|\n", decode(data, name))))
     numbers = np.flatnonzero(~flags(pc.match_substring_regex(lines, "^(#|$)")))
-    pattern = r"^(?P<query>\S+)\s+\S+\s+(?P<image>\S+)\s+(?P<gain>-?\d{1,9}(?:\.\d+)?)$"
+    pattern = rf"^(?P<query>\S+)\s+\S+\s+(?P<image>\S+)\s+(?P<gain>{_GAIN})$"
     fields = pc.extract_regex(lines.take(pa.array(numbers)), pattern)
     if fields.null_count:
         line = numbers[flags(fields.is_null())][0]
@@ -82,13 +104,12 @@ def _parse(text: str, name: str) -> tuple[Array, pa.Array, pa.Array, Array]:
             f"{name}, line {line + 1}, is not 'query 0 image gain': {lines[line].as_py()[:80]!r}. "
             "Write spaces in paths as %20."
         )
-    query_ids, image_ids, gains = fields.flatten()
-    return numbers + 1, query_ids, image_ids, np.array(gains.cast(pa.float32()))
+    return pa.table(fields.flatten(), PAIR_COLUMNS)
 
 
 def _match(ids: pa.Array, images: Images) -> Array:
     codes, words = encode(ids)
-    rows = match_paths(strings(map(unquote, words.to_pylist())), images.paths, images.prefixes)
+    rows = images.find(strings(map(unquote, words.to_pylist())))
     if len(missed := np.flatnonzero(rows < 0)):
-        rows[missed] = match_paths(take(words, missed), images.paths, images.prefixes)
-    return np.asarray(rows[codes])
+        rows[missed] = images.find(take(words, missed))
+    return pick(rows, codes, -1)

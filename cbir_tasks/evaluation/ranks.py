@@ -12,7 +12,15 @@ from ..neighbors.exact import ExactIndex
 from ..neighbors.index import Neighbors, row_blocks
 from ..neighbors.keys import empty_heaps, make_keys, read_keys
 from ..neighbors.weightings import Weightings
-from .counting import Counter, count_marked, count_table, divide, new_counter, read_ranks, write_keys
+from .counting import (
+    Counter,
+    count_marked,
+    count_table,
+    divide,
+    new_counter,
+    read_ranks,
+    write_keys,
+)
 from .relevance import Relevance
 
 _JUNK = -1.0
@@ -97,8 +105,6 @@ def full_ranks(
             _put_first(head, index.ties, counters[way], found)
         results.append((found, head or read_keys(np.sort(heaps[way], axis=1), index.by_tie)))
     return results
-
-
 
 
 def _mark(

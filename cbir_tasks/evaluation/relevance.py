@@ -1,9 +1,8 @@
 """Which images are queries, which are ranked, and which of those are right for each query."""
 
-import os
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,19 +10,13 @@ import pyarrow.compute as pc
 
 from ..errors import CbirError
 from ..files.columns import encode, strings, take, whole
-from ..files.locations import Place
-from ..files.tables import TableLike, parse_table, read_bytes, read_table, table_name
+from ..files.tables import TableLike
 from ..kernels.arrays import Array
-from . import labels as labelling
 from .groups import Groups, distinct
 from .judgments import Images, Judgments, Remarks
-from .qrels import is_qrels, judge_qrels
+from .labels import file_numbers
+from .truth import Truth, judge
 from .words import Wording
-
-_SCHEMES = {
-    "folder": (labelling.folder_labels, "share the query's folder"),
-    "wang": (labelling.wang_labels, "share the query's hundred in Wang's numbering"),
-}
 
 
 class NoRelevanceError(CbirError):
@@ -44,10 +37,17 @@ class Relevance:
     gains: Array | None  # beside `members.values`; None when relevance is binary
     classes: pa.Array  # the topics' names; empty for qrels
     gallery_classes: Groups  # of each gallery image, indices into `classes`
-    protocol: str
+    ignored: Array  # mask of the gallery's store: images that take no part at all
+    train: Array  # likewise, those that are only fitted on
+    junk: Groups | None  # of each query, the gallery rows that count neither way
+    boxes: Array | None  # of each query, the part to search with, or NaN
+    kin: Array | None  # of each query, a number shared by those of one subject
+    dataset: str  # the benchmark's name, if it is one
+    measures: tuple[str, ...]  # the benchmark's own, if it has any
+    kind: str  # the protocol in a word or two
+    protocol: str  # and in full
     notes: list[str]
     counts: dict[str, int]
-    junk: Groups | None = None
     words: Images | None = None  # the queries, if they are words
 
     def __repr__(self) -> str:
@@ -76,6 +76,10 @@ class Relevance:
         """The most relevant images that any query has."""
         return int(self.sizes.max())
 
+    @cached_property
+    def most_junk(self) -> int:
+        return 0 if self.junk is None else int(self.junk.sizes().max())
+
     def query_classes(self) -> Groups:
         """Of each query, indices into `classes`."""
         if len(self.classes):
@@ -96,38 +100,47 @@ class Relevance:
         return pc.binary_join(lists, strings(["; "])[0])
 
 
-def build_relevance(
-    labels: TableLike,
+def build_relevances(
+    truth: Truth,
     gallery: Images,
     queries: Images | None = None,
     *,
     sample: int | None = None,
     seed: int = 0,
-    query_labels: TableLike | None = None,
     wording: Wording | None = None,
-) -> Relevance:
-    """The ground truth from "folder", "wang", "column:NAME", a table of labels, or TREC qrels.
+) -> list[Relevance]:
+    """The ground truth of each protocol.
 
-    `queries` are another store's images, labelled by `query_labels` or else like the gallery.
-    `sample` keeps that many of the queries, drawn with `seed`. With `wording`, the queries are
-    words.
+    `queries` are another store's images. `sample` keeps that many of the queries, drawn with
+    `seed`. With `wording`, the queries are words.
     """
-    if sample is not None and (sample < 1 or seed < 0):
-        raise CbirError("A sample needs at least 1 query, and a seed that is not negative.")
-    if query_labels is not None and queries is None:
-        raise CbirError("Query labels need a store of queries. Name one, or use a split column.")
     gallery = replace(gallery, paths=whole(gallery.paths))
     queries = queries and replace(queries, paths=whole(queries.paths))
     remarks = Remarks(dict.fromkeys(("unmatched", "unlabelled", "ignored"), 0))
-    judged = _judge(labels, query_labels, gallery, queries, remarks)
+    protocols = judge(truth, gallery, queries, remarks)
     if wording:
-        by_folder = isinstance(labels, str) and labels.lower() == "folder"
-        queries, judged = wording.queries(judged, by_folder)
-    asked = queries or gallery
+        by_folder = isinstance(truth.labels, str) and truth.labels.lower() == "folder"
+        queries, protocols[0] = wording.queries(protocols[0], by_folder)
     for side in filter(None, (gallery, queries)):
         what = "Images left out because not every recipe has them"
         remarks.add("unusable", what, side.paths, np.flatnonzero(~side.usable))
+    draw = None if sample is None else (sample, seed)
+    built = (_build(each, gallery, queries, deepcopy(remarks), draw, wording) for each in protocols)
+    if not (relevances := list(filter(None, built))):
+        raise NoRelevanceError(_advice(truth.labels, gallery, protocols[0], remarks))
+    return relevances
 
+
+def _build(
+    judged: Judgments,
+    gallery: Images,
+    queries: Images | None,
+    remarks: Remarks,
+    draw: tuple[int, int] | None,
+    wording: Wording | None,
+) -> Relevance | None:
+    """None if no query has a relevant image. `draw` is the size and the seed of a sample."""
+    asked = queries or gallery
     rows = np.flatnonzero(judged.asking)
     own = np.where(judged.gallery[rows], rows, -1) if queries is None else np.full(len(rows), -1)
     topics = judged.topics.take(rows)
@@ -136,13 +149,15 @@ def build_relevance(
     # A query that is relevant to itself is a member of each of its topics.
     answerable = totals > selves * topics.sizes()
     what = "Queries left out because nothing is relevant to them"
+    what += f" under {judged.protocol.title()}" * bool(judged.protocol)
     remarks.add("nothing_relevant", what, asked.paths, rows[~answerable])
     chosen = np.flatnonzero(answerable)
     if not len(chosen):
-        raise NoRelevanceError(_advice(labels, gallery, judged, remarks))
+        return None
     remarks.counts["eligible"] = eligible = len(chosen)
     drawn = ""
-    if sample is not None and sample < eligible:
+    if draw and draw[0] < eligible:
+        sample, seed = draw
         chosen = np.sort(np.random.default_rng(seed).choice(chosen, sample, replace=False))
         drawn = f" (a sample of {eligible:,}, seed {seed})"
         remarks.notes.append(f"Scores are from {sample:,} queries{drawn}.")
@@ -156,11 +171,16 @@ def build_relevance(
     sizes = _set_sizes(set_topics, judged.members)[sets] - selves[chosen]
     if judged.gains is None and (sizes + selves[chosen] == ranked).all():
         remarks.notes.append("Every image is relevant to every query, so the scores say nothing.")
-    kind = "Leave-one-out" if (own[chosen] >= 0).all() else "Split into queries and gallery"
-    if queries:
-        kind = (
-            f"Queries by words, as {wording.prompt!r}" if wording else "Queries from another store"
-        )
+    kind, words = "split", "Split into queries and gallery"
+    if judged.protocol:
+        kind, words = judged.protocol, judged.protocol.title()
+    elif wording:
+        kind, words = "words", f"Queries by words, as {wording.prompt!r}"
+    elif queries:
+        kind, words = "two stores", "Queries from another store"
+    elif (own[chosen] >= 0).all():
+        kind, words = "leave-one-out", "Leave-one-out"
+    junk = judged.junk and _without_own(judged.junk.take(rows[chosen]), own[chosen])
     return Relevance(
         queries=rows[chosen],
         sets=sets,
@@ -172,7 +192,15 @@ def build_relevance(
         gains=judged.gains,
         classes=judged.classes,
         gallery_classes=judged.gallery_classes,
-        protocol=f"{kind}: {len(chosen):,} queries"
+        ignored=judged.ignored,
+        train=judged.train,
+        junk=junk,
+        boxes=None if judged.boxes is None else judged.boxes[rows[chosen]],
+        kin=None if judged.kin is None else judged.kin[rows[chosen]],
+        dataset=judged.dataset,
+        measures=judged.measures,
+        kind=kind,
+        protocol=f"{words}: {len(chosen):,} queries"
         f"{drawn} against {ranked:,} images. Relevant images {judged.origin}.",
         notes=remarks.notes,
         counts=remarks.counts,
@@ -180,64 +208,9 @@ def build_relevance(
     )
 
 
-def _judge(
-    labels: TableLike,
-    query_labels: TableLike | None,
-    gallery: Images,
-    queries: Images | None,
-    remarks: Remarks,
-) -> Judgments:
-    sides = [(labels, gallery)]
-    if queries:
-        sides.append((labels if query_labels is None else query_labels, queries))
-    read, origins, tables = [], [], {}
-    for given, images in sides:
-        if isinstance(given, str) and given.lower() in _SCHEMES:
-            scheme, origin = _SCHEMES[given.lower()]
-            read.append(scheme(images))
-        elif isinstance(given, str) and given.startswith(labelling.COLUMN) and images.snapshot:
-            name = given.removeprefix(labelling.COLUMN)
-            read.append(labelling.column_labels(images.snapshot.table([name])[0], name))
-            origin = f"share the query's value in the column {name}"
-        else:
-            name = table_name(given)
-            if not isinstance(given, str | os.PathLike):
-                tables[id(given)] = read_table(_label_rows(given), ["path", "label"])
-            elif id(given) not in tables:  # A pipe can be read only once.
-                data = _read_labels(given)
-                if is_qrels(data, name):
-                    if query_labels is not None:
-                        raise CbirError(f"{name} is qrels, which need no query labels. Omit them.")
-                    return judge_qrels(data, name, queries or gallery, gallery, remarks)
-                tables[id(given)] = parse_table(data, name, ["path", "label"])
-            read.append(labelling.table_labels(tables[id(given)], name, images))
-            origin = f"share a label with the query in {name}"
-        origins.append(origin)
-    if queries is None:
-        return labelling.judge_within(read[0], gallery, origins[0], remarks)
-    origin = origins[0] if origins[0] == origins[1] else "share a label with the query"
-    return labelling.judge_across(read[1], queries, read[0], gallery, origin, remarks)
-
-
-def _label_rows(labels: Any) -> Any:
-    """A dict or a pandas Series from paths to labels as columns. Tables stay as they are."""
-    if not hasattr(labels, "items") or hasattr(labels, "columns") or "path" in labels:
-        return labels
-    pairs = [
-        (path, label)
-        for path, value in labels.items()
-        for label in (value if isinstance(value, list | tuple | set | np.ndarray) else [value])
-    ]
-    return {"path": [path for path, _ in pairs], "label": [label for _, label in pairs]}
-
-
-def _read_labels(source: Place) -> bytes:
-    try:
-        return read_bytes(source)
-    except CbirError as error:
-        raise CbirError(
-            f"{error}\nLabels are 'folder', 'wang', 'column:NAME', a table or qrels."
-        ) from error
+def _without_own(junk: Groups, own: Array) -> Groups:
+    others = junk.values != own[junk.owners()]
+    return Groups.from_sorted(junk.owners()[others], junk.values[others], len(junk))
 
 
 def _is_own_member(judged: Judgments, rows: Array, own: Array) -> Array:
@@ -288,6 +261,6 @@ def _advice(labels: TableLike, gallery: Images, judged: Judgments, remarks: Rema
         )
     remedy = "Put the images of each class in a folder, or pass --labels FILE with path and label."
     by_wang = isinstance(labels, str) and labels == "wang"
-    if not by_wang and (labelling.file_numbers(gallery) >= 0).mean() > 0.5:
+    if not by_wang and (file_numbers(gallery) >= 0).mean() > 0.5:
         remedy = f"The files are numbered: if each hundred is a class, pass --labels wang. {remedy}"
     return f"{problem}, where relevant images {judged.origin}.\n{remedy}"

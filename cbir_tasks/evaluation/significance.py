@@ -11,7 +11,7 @@ import numpy as np
 
 from ..kernels.arrays import Array
 
-CONFIDENCE = 0.95
+CONFIDENCE, SIGNIFICANT = 0.95, 0.05
 
 
 class Estimate(NamedTuple):

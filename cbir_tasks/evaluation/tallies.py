@@ -79,14 +79,14 @@ def sum_curves(offsets: Array, ranks: Array, levels: int, depth: int) -> tuple[A
             if hits[j] > depth:
                 break
             hits_at[hits[j] - 1] += 1
-        best, j = 0, len(hits)
+        best, j = np.int64(0), len(hits)
         for level in range(levels - 1, -1, -1):
             # trec_eval's way of rounding a level up to a number of images.
             needed = max(1, int(level / (levels - 1) * len(hits) + 0.9))
             # The bits of positive floats order as they do, and integers' maxima use SIMD.
             for n in range(np.uint64(needed), np.uint64(j + 1)):
                 precision = np.float64(np.int32(n) / hits[n - np.uint64(1)])
-                best = max(best, precision.view(np.int64))
+                best = np.maximum(best, precision.view(np.int64))
             j = min(j, needed - 1)
             precisions[level] += np.int64(best).view(np.float64)
     return precisions, hits_at

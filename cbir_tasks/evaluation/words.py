@@ -45,7 +45,7 @@ class Wording:
         origin = f"have the query's {'class' if self.text == CLASSES else 'caption'}"
         topics = Groups.from_sorted(each, each, count)
         asked = Images(texts, pa.nulls(count, pa.binary(16)), asking)
-        return asked, replace(judged, origin=origin, asking=asking, topics=topics)
+        return asked, replace(judged, origin=origin, asking=asking, topics=topics, boxes=None)
 
 
 def _spoken(name: str) -> str:

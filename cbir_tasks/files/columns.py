@@ -31,6 +31,10 @@ def flags(column: Column) -> np.ndarray:
     return np.asarray(column.fill_null(False).to_numpy(zero_copy_only=False))
 
 
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
 def strings(texts: Iterable[str]) -> pa.Array:
     return pa.array(list(texts), pa.string())
 

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain, islice
 
 import numpy as np
@@ -21,6 +21,10 @@ _FILE_NAME = re.compile(
 )
 
 
+IsPath = Callable[[str], bool]
+"""Whether a text names an image, which tells a first row of values from a header."""
+
+
 def decode(data: bytes, name: str) -> str:
     """The text of a UTF-8 file."""
     try:
@@ -35,11 +39,11 @@ def decode(data: bytes, name: str) -> str:
     )
 
 
-def parse_delimited(data: bytes, name: str, required: Sequence[str]) -> pa.Table:
+def parse_delimited(data: bytes, name: str, required: Sequence[str], is_path: IsPath) -> pa.Table:
     """Columns of trimmed strings, with null for blanks."""
     stream = io.StringIO(decode(data, name), newline=None)
     top = list(islice(stream, _LINES_BEFORE_HEADER))
-    line, delimiter, header = _find_header(top, name, required)
+    line, delimiter, header = _find_header(top, name, required, is_path)
     names = name_columns(header, name, required)
     body = "".join(top[line:]) + stream.read()
     single_line = [names.index(column) for column in required]
@@ -54,7 +58,9 @@ def parse_delimited(data: bytes, name: str, required: Sequence[str]) -> pa.Table
     return pa.table({names[i]: columns[i].filter(pa.array(rows)) for i in used})
 
 
-def _find_header(top: list[str], name: str, required: Sequence[str]) -> tuple[int, str, list[str]]:
+def _find_header(
+    top: list[str], name: str, required: Sequence[str], is_path: IsPath
+) -> tuple[int, str, list[str]]:
     """The header's line (from 1, or 0 if there is none), the delimiter and the header's cells."""
     best = _best_row(top, _DELIMITERS, required)
     if best is None:
@@ -64,7 +70,8 @@ def _find_header(top: list[str], name: str, required: Sequence[str]) -> tuple[in
         if all(candidates(cells, column) for column in required):
             return line, delimiter, cells
         is_first = not "".join(top[: line - 1]).strip()
-        if is_first and len(cells) == len(required) and _FILE_NAME.fullmatch(cells[0]):
+        fits = is_first and len(cells) == len(required)
+        if fits and (_FILE_NAME.fullmatch(cells[0]) or is_path(cells[0])):
             return 0, delimiter, list(required)
     return best
 

@@ -8,22 +8,38 @@ from ..errors import CbirError
 SYNONYMS = {
     "path": {"file", "filename", "filepath", "image", "imagefile", "imagename", "imagepath"},
     "label": {"category", "class", "classname", "labels"},
+    "query": {"qid", "queryid", "queryimage", "querypath"},
+    "gain": {"grade", "rel", "relevance", "score"},
 }
 # What the lists of data sets call these columns. They count only where no synonym is there.
 _BENCHMARK_NAMES = {
-    "path": {"url", "uri", "link", "imageurl", "imgurl", "imagelink", "originalurl"},
+    "path": {
+        "url",
+        "uri",
+        "link",
+        "imageurl",
+        "imgurl",
+        "imagelink",
+        "originalurl",
+        "corpusid",
+        "docid",
+    },
     "label": {"classid", "itemid"},
     "split": {"evaluationstatus"},
 }
 
 
-def _key(title: str) -> str:
+class MissingColumnError(CbirError):
+    """A table's header lacks a column that is needed."""
+
+
+def title_key(title: str) -> str:
     return re.sub(r"[\s_-]", "", title).casefold()
 
 
 def candidates(header: Sequence[str], column: str) -> list[int]:
-    keys = [_key(title) for title in header]
-    for names in ({_key(column)}, SYNONYMS.get(column, ()), _BENCHMARK_NAMES.get(column, ())):
+    keys = [title_key(title) for title in header]
+    for names in ({title_key(column)}, SYNONYMS.get(column, ()), _BENCHMARK_NAMES.get(column, ())):
         if found := [i for i, key in enumerate(keys) if key in names]:
             return found
     return []
@@ -40,7 +56,7 @@ def name_columns(header: Sequence[str], name: str, required: Sequence[str]) -> l
             names[found[0]] = column
         elif column in required:
             titles = ", ".join(repr(title[:40]) for title in header[:8])
-            raise CbirError(
+            raise MissingColumnError(
                 f"{name} has no {column!r} column; its header reads {titles}. "
                 f"Give it a header with: {', '.join(required)}."
             )

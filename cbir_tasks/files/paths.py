@@ -13,6 +13,7 @@ from .columns import (
     flags,
     index_in,
     integers,
+    pick,
     positions,
     strings,
     take,
@@ -22,6 +23,7 @@ from .columns import (
 Prefixes = Sequence[tuple[str, str]]
 """What may be typed in front of a path, each with what is stored in its place."""
 _STRETCH = 2**15
+_SUFFIX = r"\.[A-Za-z][A-Za-z0-9]{1,3}$"
 
 
 def match_paths(
@@ -38,10 +40,7 @@ def match_paths(
     if not len(missed) or not len(stored):
         return rows
     codes, spellings = encode(_normalized(stored))
-    owners = np.zeros(len(spellings), np.int64)
-    owners[codes] = np.arange(len(codes))
-    owners[np.bincount(codes) > 1] = -1
-    paths = _normalized(take(typed, missed))
+    owners, paths = _owners(codes), _normalized(take(typed, missed))
     readings, askers = [paths], [np.arange(len(paths))]
     for pair in dict.fromkeys(prefixes):
         prefix, ours = _normalized(strings(pair)).to_pylist()
@@ -53,6 +52,29 @@ def match_paths(
     best[asker[best[asker] != found]] = -1
     rows[missed[best >= 0]] = owners[best[best >= 0]]
     return rows
+
+
+def match_names(typed: Column, stored: Column, prefixes: Prefixes = ()) -> np.ndarray:
+    """`match_paths` for lists that may leave out the files' suffixes, as data sets' often do."""
+    rows = match_paths(typed, stored, prefixes)
+    if len(missed := np.flatnonzero(rows < 0)):
+        codes, stems = encode(pc.replace_substring_regex(stored, _SUFFIX, ""))
+        rows[missed] = pick(_owners(codes), match_paths(take(typed, missed), stems, prefixes), -1)
+    return rows
+
+
+def match_file_names(typed: Column, stored: Column) -> np.ndarray:
+    """`match_names` for files in any folder."""
+    codes, names = encode(pc.replace_substring_regex(stored, "(?s)^.*/", ""))
+    return pick(_owners(codes), match_names(typed, names), -1)
+
+
+def _owners(codes: np.ndarray) -> np.ndarray:
+    """For each code, the one place that has it, or -1 if several have."""
+    counts = np.bincount(codes)
+    owners = np.zeros(len(counts), np.int64)
+    owners[codes] = np.arange(len(codes))
+    return np.where(counts > 1, -1, owners)
 
 
 def spellings_of(typed: pa.Array) -> pa.Array:

@@ -9,16 +9,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..errors import CbirError
-from .columns import put, read_parquet, trimmed, whole
-from .delimited import decode, parse_delimited
-from .headers import name_columns
+from .columns import integers, is_list, put, read_parquet, trimmed, whole
+from .delimited import IsPath, decode, parse_delimited
+from .headers import MissingColumnError, name_columns
 from .locations import Location, Place, why
 from .names import to_text
+from .workbooks import sheets_as_csv
 
 TableLike: TypeAlias = Any
-"""A CSV, TSV, JSON Lines or Parquet file; a pandas, Polars or Arrow table; a dict of columns."""
+"""A CSV, TSV, JSON Lines, Parquet or xlsx file; a data frame or Arrow table; a dict of columns."""
 
 
 def read_table(table: TableLike, required: Sequence[str]) -> pa.Table:
@@ -61,18 +63,38 @@ def read_bytes(file: Place) -> bytes:
         raise CbirError(f"Cannot read {location}: {why(error)}. Name a readable file.") from error
 
 
-def parse_table(data: bytes, name: str, required: Sequence[str]) -> pa.Table:
+def parse_table(
+    data: bytes, name: str, required: Sequence[str], is_path: IsPath = lambda _: False
+) -> pa.Table:
     """`read_table` for bytes already read from the file called `name`."""
     required = [column.lower() for column in required]
     if re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', data):
         return _with_text_keys(_from_json_lines(decode(data, name), name), name, required)
+    if data.startswith(b"PK\x03\x04"):
+        return _from_workbook(data, name, required, is_path)
     if not data.startswith(b"PAR1"):
-        return parse_delimited(data, name, required)
+        return parse_delimited(data, name, required, is_path)
     try:
         table = read_parquet(data)
     except (pa.ArrowException, OSError) as error:
         raise CbirError(f"{name} is damaged or incomplete Parquet. Write it again.") from error
     return _with_text_keys(table, name, required)
+
+
+def _from_workbook(data: bytes, name: str, required: Sequence[str], is_path: IsPath) -> pa.Table:
+    """The one sheet that has the required columns."""
+    tables, faults = {}, []
+    for title, text in sheets_as_csv(data, name).items():
+        try:
+            tables[title] = parse_delimited(text, name, required, is_path)
+        except MissingColumnError as fault:
+            faults.append(fault)
+    if len(tables) > 1:
+        titles = " and ".join(map(repr, tables))
+        raise CbirError(f"In {name}, the sheets {titles} could each be meant. Hide all but one.")
+    if not tables:
+        raise faults[0] if faults else CbirError(f"{name} is empty.")
+    return next(iter(tables.values()))
 
 
 def _from_json_lines(text: str, name: str) -> pa.Table:
@@ -127,6 +149,12 @@ def _is_gap(value: Any) -> bool:
 
 def _with_text_keys(table: pa.Table, name: str, required: Sequence[str]) -> pa.Table:
     table = table.rename_columns(name_columns(table.column_names, name, required))
+    if "label" in required and is_list(table["label"].type):  # Each label gets a row of its own.
+        lists = whole(table["label"])
+        bare = np.flatnonzero(integers(pc.list_value_length(lists)) <= 0)
+        rows, labels = integers(pc.list_parent_indices(lists)), pc.list_flatten(lists)
+        labels = pa.concat_arrays([labels, pa.nulls(len(bare), labels.type)])
+        table = put(table.take(np.concatenate([rows, bare])), "label", labels)
     for i, column in enumerate(table.column_names):
         if column in (*required, "split"):
             try:
@@ -137,16 +165,3 @@ def _with_text_keys(table: pa.Table, name: str, required: Sequence[str]) -> pa.T
                     "Give each value a row of its own."
                 ) from None
     return table
-
-
-def load_array(file: Place) -> np.ndarray:
-    """A local .npy file, mapped into memory."""
-    try:
-        values = np.load(Location.of(file).url, mmap_mode="r")
-    except OSError as error:
-        raise CbirError(f"Cannot read {Location.of(file)}: {why(error)}.") from None
-    except (ValueError, EOFError):
-        values = None
-    if not isinstance(values, np.ndarray):
-        raise CbirError(f"{file} is not a .npy file of numbers. Save it with numpy.save.")
-    return values

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 from ..errors import CbirError, unknown
 from ..files.columns import conform, encode, gaps, integers, pick, put
 from ..files.locations import Place
-from ..files.paths import match_paths, spellings_of
+from ..files.paths import match_names, match_paths, spellings_of
 from ..files.storage import new_name, open_files
 from ..files.tables import TableLike
 from ..kernels.arrays import Array
-from ..recipes.model import Recipe
+from ..recipes.model import IMPORTED, Recipe
 from ..store.catalog import is_damaged, is_image
 from ..store.commits import check_ours, commit, latest_manifest, mark, until_committed
 from ..store.manifest import Finish, Manifest, Segment, StoredFeature, StoredRecipe
@@ -30,20 +30,24 @@ class Import:
     """With `append`, the vectors join those that the recipe has. Otherwise they replace them."""
 
     def __init__(
-        self, vectors: Place | Array, table: TableLike, name: str, metric: str | None, append: bool
+        self,
+        vectors: Place | Array,
+        table: TableLike | None,
+        key: str | None,
+        name: str,
+        metric: str | None,
+        append: bool,
     ) -> None:
         if metric not in (*_METRICS, None):
             raise unknown("metric", metric, _METRICS)
         fields = {"name": name, "distance": metric or "euclidean"}
         try:
-            self._recipe = Recipe.model_validate(
-                fields | {"groups": [{"descriptors": ["imported"]}]}
-            )
+            self._recipe = Recipe.model_validate(fields | {"groups": [{"descriptors": [IMPORTED]}]})
         except ValueError:
             raise CbirError(
                 f"Name the recipe with letters, digits and dashes, not {name!r}."
             ) from None
-        self._values, self._paths = open_vectors(vectors, table)
+        self._values, self._paths = open_vectors(vectors, table, key)
         self._name, self._metric, self._append = name, metric, append
         self._new_key = new_name()[:16]
         self._written: dict[str, list[Segment]] = {}
@@ -118,7 +122,8 @@ class Import:
         if appending and alone:  # Most paths are new, so it pays not to compare all.
             numbers = revision.rows_at(spellings_of(paths))
         catalog = revision.read(columns) if numbers is None else revision.take(numbers, columns)
-        rows = match_paths(paths, catalog["path"], revision.manifest.prefixes())
+        match = match_paths if alone else match_names  # Without files, "a" and "a.jpg" are two.
+        rows = match(paths, catalog["path"], revision.manifest.prefixes())
         lines = np.flatnonzero((rows < 0) & alone)
         new = pc.replace_substring(paths.take(lines), "\\", "/").cast(pa.large_string())
         new = pc.replace_substring_regex(new, r"^(\./)+", "")
@@ -133,10 +138,8 @@ class Import:
         """They are written once, however often the commit is tried."""
         if key not in self._written:
             mark(self._files)
-            values = self._values
-            step = max(1, SEGMENT_BYTES // (4 * values.shape[1]))
-            blocks = (values[start : start + step, None] for start in range(0, len(values), step))
-            self._written[key] = [write_segment(self._files, key, block) for block in blocks]
+            blocks = self._values.blocks(max(1, SEGMENT_BYTES // (4 * self._values.shape[1])))
+            self._written[key] = [write_segment(self._files, key, b[:, None]) for b in blocks]
         return self._written[key]
 
 

@@ -10,6 +10,7 @@ from ..recipes.loading import (
     DEFAULT_RECIPE,
     RecipeLike,
     features_of,
+    load_among,
     load_recipe,
     pinned,
     preset_names,
@@ -70,7 +71,12 @@ def _recipes(base: Manifest, options: IndexOptions) -> list[StoredRecipe]:
     for wanted in asked:
         if isinstance(wanted, str) and wanted in recipes and wanted not in preset_names():
             continue
-        recipe = pinned(load_recipe(wanted))
+        recipe = pinned(load_among(base.definitions(), wanted))
+        if recipe.has_imported:
+            raise CbirError(
+                f"{recipe.name} uses imported vectors, so there is nothing to index. "
+                "Give it as the --recipe of a query or an evaluation."
+            )
         if recipe.name in recipes and recipes[recipe.name].imported:
             raise CbirError(
                 f"{recipe.name!r} names imported vectors. Give the recipe another name."

@@ -4,7 +4,15 @@ import numpy as np
 
 from .arrays import Array, frozen
 from .compiling import kernel
-from .simd import FLOAT_ROWS, LANES, WIDE_PANELS, difference_block, fetch_early, has_wide_registers, product_block
+from .simd import (
+    FLOAT_ROWS,
+    LANES,
+    WIDE_PANELS,
+    difference_block,
+    fetch_early,
+    has_wide_registers,
+    product_block,
+)
 
 ROOTS, SQUARES, PRODUCTS = range(3)
 
@@ -24,7 +32,7 @@ def pair_table(rows: Array, packed: Array, bounds: Array, mode: int) -> Array:
 
 
 @kernel
-def fetch_span(address: int, size: int) -> None:
+def fetch_span(address: int | np.int64, size: int) -> None:
     """Ask for bytes that will soon be needed. Any address is safe."""
     for offset in range(0, size, 64):
         fetch_early(address + offset)

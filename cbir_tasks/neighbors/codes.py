@@ -18,7 +18,6 @@ from ..kernels.simd import (
     code_block,
     code_row,
     difference_pair,
-    fetch_early,
     floats_at,
     trailing_zeros,
 )

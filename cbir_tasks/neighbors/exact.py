@@ -96,14 +96,20 @@ class ExactIndex(NeighborIndex):
         The `gallery` rows come in no set order. A query's `own` row, unless that is -1, is put out
         of reach. With `weightings`, each table is given under each of them in turn.
         """
-        distance, slots, own = self.distance, np.sort(self.slots[gallery]), pick(self.slots, own, -1)
+        distance, slots, own = (
+            self.distance,
+            np.sort(self.slots[gallery]),
+            pick(self.slots, own, -1),
+        )
         most = min(16384 // distance.tiles, _BLOCK_VALUES // distance.width)
         step, places = max(LANES, most // LANES * LANES), np.searchsorted(slots, own)
         present = slots[np.minimum(places, len(slots) - 1)] == own if len(slots) else own < -1
         for start in range(0, len(slots), step):
             ties = self.ties[self.numbers[slots[start : start + step]]]
             inside = present & (places >= start) & (places < start + step)
-            for which, table in self._tables(queries, slots, slice(start, start + step), weightings):
+            for which, table in self._tables(
+                queries, slots, slice(start, start + step), weightings
+            ):
                 bits, selves = table.view(np.int32), np.flatnonzero(inside[which])
                 bits[selves, places[which][selves] - start] = _FAR
                 yield which, bits, ties

@@ -60,8 +60,6 @@ def push(heap: Array, key: int) -> None:
     heap[parent] = key
 
 
-
-
 @kernel
 def offer_line(bits: Array, ties: Array, heap: Array) -> None:
     """Push a line of distances, as int32, onto a heap."""

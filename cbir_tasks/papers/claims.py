@@ -1,9 +1,11 @@
-"""What the two papers print, and a verdict on each claim from what was measured."""
+"""What the two papers print."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from statistics import mean
-
+PAPERS = {
+    "Nair": "Nair, Kumar and Shahabadkar: Content Based Image Retrieval Based on Colour and "
+    "Texture Features Using Hog Descriptor",
+    "Puviarasan": "Puviarasan, Bhavani and Vasanthi: Image Retrieval Using Combination of Texture "
+    "and Shape Features",
+}
 # Classes in Wang's order. Nair et al., Table 1: precision of each method.
 NAIR = {
     "tiles-color": (0.36, 0.27, 0.38, 0.45, 0.26, 0.30, 0.65, 0.19, 0.15, 0.24),
@@ -53,122 +55,3 @@ READINGS = (
     ("-regions", "Hausdorff, regions", 1),
 )
 CUTOFFS = (20, 88, 100)
-TOLERANCE = 0.05
-
-
-@dataclass(frozen=True)
-class Measured:
-    at_nine: Mapping[str, float]
-    """Precision at 9 results, the query among them, of each of Nair's methods."""
-    by_weight: Mapping[float, float]
-    """The same for the proposed method, by the weight of color and HOG."""
-    precision: Mapping[str, Mapping[int, float]]
-    """Of each of Puviarasan's presets, at each cutoff."""
-    quality: Mapping[tuple[str, int], tuple[float, float, float, float]]
-    """SC, NCC, MSE and PSNR by method and number of clusters."""
-
-
-Verdict = tuple[str, str, str, bool]
-"""The claim, what the paper prints, what was measured, and whether it holds."""
-
-
-def verdicts(found: Measured) -> list[dict[str, object]]:
-    keys = "paper", "claim", "claimed", "measured", "holds"
-    papers = ("Nair", _nair(found)), ("Puviarasan", _retrieval(found) + _segmentation(found))
-    return [
-        dict(zip(keys, (paper, *texts, bool(holds)), strict=True))
-        for paper, rows in papers
-        for *texts, holds in rows
-    ]
-
-
-def _nair(found: Measured) -> list[Verdict]:
-    ours, theirs = found.at_nine, {name: mean(row) for name, row in NAIR.items()}
-    gain, promised = (p["tiles"] - p["tiles-color-texture"] for p in (ours, theirs))
-    leads = [
-        p["tiles-color-texture"] - max(p["tiles-color"], p["tiles-texture"]) for p in (theirs, ours)
-    ]
-    best = max(found.by_weight, key=found.by_weight.__getitem__)
-    return [
-        _level("The proposed method's precision at 9", theirs["tiles"], ours["tiles"]),
-        (
-            "Color with texture beats either alone",
-            f"{leads[0]:+.3f}",
-            f"{leads[1]:+.3f}",
-            leads[1] > 0,
-        ),
-        (
-            "HOG adds much precision",
-            f"{promised:+.3f}",
-            f"{gain:+.3f}",
-            gain >= promised - TOLERANCE,
-        ),
-        (
-            "Equal weights are best (to within 0.01)",
-            "0.5",
-            f"{found.by_weight[0.5]:.3f} at 0.5; best {found.by_weight[best]:.3f} at {best}",
-            found.by_weight[0.5] >= found.by_weight[best] - 0.01,
-        ),
-    ]
-
-
-def _retrieval(found: Measured) -> list[Verdict]:
-    def lead(claim: str, printed: float, pairs: list[tuple[str, str]]) -> Verdict:
-        gaps = [found.precision[a][k] - found.precision[b][k] for a, b in pairs for k in CUTOFFS]
-        return claim, f"{printed:+.2f}", f"{min(gaps):+.3f} to {max(gaps):+.3f}", min(gaps) > 0
-
-    best = max(found.precision["texture-shape"].values())
-    printed = {name: row[0] for name, row in FEATURE_SETS.items()}
-    others = [name for name in FEATURE_SETS if name != "texture-shape"]
-    return [
-        _level("Table 2's precision, at the best cutoff", printed["texture-shape"], best),
-        _level("Table 3's mean precision, at the best cutoff", mean(CLASSES[0][0]), best),
-        lead(
-            "Texture with shape beats its two parts",
-            printed["texture-shape"] - printed["hu"],
-            [("texture-shape", "hu"), ("texture-shape", "haralick-5")],
-        ),
-        lead(
-            "It beats every other feature set of Table 2",
-            printed["texture-shape"] - max(printed[name] for name in others),
-            [("texture-shape", name) for name in others],
-        ),
-        lead(
-            "Shape beats texture",
-            printed["hu"] - printed["haralick-14"],
-            [("hu", "haralick-14"), ("hu", "tamura")],
-        ),
-        *(
-            lead(
-                f"Euclidean beats {title}",
-                printed["texture-shape"] - FEATURE_SETS["texture-shape"][1],
-                [("texture-shape", f"texture-shape{suffix}")],
-            )
-            for suffix, title, _ in READINGS[1:]
-        ),
-    ]
-
-
-def _segmentation(found: Measured) -> list[Verdict]:
-    def span(values: list[float]) -> str:
-        return f"{min(values):.2f} to {max(values):.2f}"
-
-    def agree(name: str, theirs: int, ours: int, tolerance: float) -> Verdict:
-        printed = [SEGMENTATION[method][clusters][theirs] for method, clusters in found.quality]
-        measured = [row[ours] for row in found.quality.values()]
-        close = all(abs(a - b) <= tolerance for a, b in zip(printed, measured, strict=True))
-        return f"Table 1's {name} (to within {tolerance:g})", span(printed), span(measured), close
-
-    counts = SEGMENTATION["k-means"]
-    theirs = [SEGMENTATION["fuzzy-c-means"][n][2] - SEGMENTATION["k-means"][n][2] for n in counts]
-    ours = [found.quality["fuzzy-c-means", n][3] - found.quality["k-means", n][3] for n in counts]
-    return [
-        ("Fuzzy c-means leads K-means in PSNR, dB", span(theirs), span(ours), min(ours) > 0),
-        agree("PSNR", 2, 3, 1),
-        agree("SC", 0, 0, TOLERANCE),
-        agree("NCC", 1, 1, TOLERANCE),
-    ]
-
-
-def _level(claim: str, printed: float, measured: float) -> Verdict:
-    return claim, f"{printed:.3f}", f"{measured:.3f}", measured >= printed - TOLERANCE

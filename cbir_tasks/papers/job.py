@@ -12,6 +12,7 @@ from ..errors import CbirError
 from ..evaluation.job import EvaluateOptions, EvaluationJob
 from ..evaluation.judgments import Images
 from ..evaluation.labels import file_numbers
+from ..evaluation.truth import Truth
 from ..files.locations import Location, Place
 from ..images.thumbnails import small_jpeg, source_pixels
 from ..indexing.job import run_index
@@ -24,6 +25,7 @@ from ..views.raw import RawValues
 from . import claims
 from .report import write_reproduction
 from .tables import MEASURES, WEIGHTS, PaperTables
+from .verdicts import judge_claims
 
 _AREA = 384 * 256
 _SEGMENTATIONS = [(method, n) for method, counts in claims.SEGMENTATION.items() for n in counts]
@@ -51,7 +53,7 @@ def run_reproduction(corel: Place, out: Place, cluster: Cluster) -> dict[str, An
         run_index([corel], store, options, cluster)
         snapshot = Snapshot.open(store)
         asked = EvaluateOptions(
-            labels=_labels(snapshot), recipes=[*presets, *sweep], measures=MEASURES
+            truth=Truth(_labels(snapshot)), recipes=[*presets, *sweep], measures=MEASURES
         )
         with EvaluationJob(snapshot, None, asked, cluster).run() as evaluation:
             notes = evaluation.notes
@@ -61,7 +63,7 @@ def run_reproduction(corel: Place, out: Place, cluster: Cluster) -> dict[str, An
         examples = _examples(snapshot, paths)
     means = values.mean(axis=0, dtype=np.float64).reshape(-1, 4).tolist()
     papers = PaperTables(evaluation, dict(zip(_SEGMENTATIONS, means, strict=True)))
-    verdicts = claims.verdicts(papers.measured())
+    verdicts = judge_claims(papers.measured())
     if (len(paths), len(papers.classes["tiles"]) - 1) != (1000, 10):
         notes.insert(0, "This is not Corel-1000's 10 classes of 100, so the verdicts do not apply.")
     for note in notes:

@@ -7,9 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..evaluation.results import Evaluation
+from ..evaluation.outcome import Evaluation
 from . import claims
 from .claims import CUTOFFS, READINGS
+from .verdicts import Measured
 
 MEASURES = ["P@8", "R@8", "mAP", *(f"{kind}@{k}" for k in CUTOFFS for kind in "PR")]
 WEIGHTS = {step / 10: f"color weight {step / 10}" for step in range(11)}
@@ -40,8 +41,8 @@ class PaperTables:
             names = [*MEASURES, "P@9", "R@9", "F@9"]
             rows[_MEAN] = {name: mean(row[name] for row in rows.values()) for name in names}
 
-    def measured(self) -> claims.Measured:
-        return claims.Measured(
+    def measured(self) -> Measured:
+        return Measured(
             {name: self.classes[name][_MEAN]["P@9"] for name in claims.NAIR},
             {weight: self.classes[name][_MEAN]["P@9"] for weight, name in WEIGHTS.items()},
             {name: {k: row[f"P@{k}"] for k in CUTOFFS} for name, row in self.overall.items()},
@@ -80,12 +81,19 @@ class PaperTables:
 
     def puviarasan_2(self) -> pa.Table:
         keys = [*(f"P@{k}" for k in CUTOFFS), "mAP"]
+        rows: list[tuple[str, str, str, float | None]] = [
+            (name, suffix, title, printed[column])
+            for suffix, title, column in READINGS
+            for name, printed in claims.FEATURE_SETS.items()
+        ]
+        # The paper gives no figure for the texture part of its method alone.
+        rows.insert(len(claims.FEATURE_SETS), ("haralick-5", *READINGS[0][:2], None))
         return pa.Table.from_pylist(
             [
-                {"features": name, "distance": title, "claimed P": printed[column]}
+                {"features": name, "distance": title, "claimed P": printed}
                 | {key: self.overall[name + suffix][key] for key in keys}
-                for suffix, title, column in READINGS
-                for name, printed in claims.FEATURE_SETS.items()
+                | {"recipe": name + suffix}
+                for name, suffix, title, printed in rows
             ]
         )
 

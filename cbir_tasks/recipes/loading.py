@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from ..descriptors.registry import find_descriptor
+from ..descriptors.registry import all_descriptors, find_descriptor
 from ..errors import CbirError, unknown
-from .model import Feature, Group, Projection, Recipe, Use
+from .model import IMPORTED, Feature, Group, Projection, Recipe, Use
 
 DEFAULT_RECIPE = "standard"
 MAIN_RECIPES = (
@@ -25,7 +26,9 @@ MAIN_RECIPES = (
 )
 """The other presets are variants of these, or serve the product itself."""
 COPIES_RECIPE = "copies"
-RecipeLike = str | os.PathLike[str] | Recipe
+RecipeLike = str | os.PathLike[str] | Recipe | Mapping[str, Any]
+Known = Mapping[str, Recipe]
+"""A store's recipes by name, which others may extend or, if they are imported, use."""
 
 _PRESETS = Path(__file__).parent / "presets"
 _TILING_KEYS = ("size", "max_pixels", "grid")
@@ -44,22 +47,29 @@ def load_recipe(recipe: RecipeLike) -> Recipe:
     """A recipe with every parameter checked and written out.
 
     Args:
-        recipe: A preset's name, or a TOML file.
+        recipe: A preset's name, a TOML file, or a dict as for `parse_recipe`.
 
     Example:
         >>> [group.grid for group in cbir.load_recipe("tiles").groups]
         [(2, 3), (2, 3)]
     """
+    return load_among({}, recipe)
+
+
+def load_among(known: Known, recipe: RecipeLike) -> Recipe:
+    """`load_recipe` for a store that has these recipes."""
     if isinstance(recipe, Recipe):
-        return _completed(recipe, recipe.name)
+        return _completed(recipe, recipe.name, known)
+    if isinstance(recipe, Mapping):
+        return _parse(dict(recipe), str(recipe.get("name", "recipe")), known)
     name = os.fspath(recipe)
-    if is_recipe_file(name):
-        return parse_recipe(_read(Path(name)), name)
-    return parse_recipe(_read(_preset(name)), name)
+    return _parse(_read(Path(name) if is_recipe_file(name) else _preset(name)), name, known)
 
 
 def parse_recipe(table: dict[str, Any], origin: str = "recipe") -> Recipe:
     """A recipe from a dict, to give wherever a recipe's name is taken.
+
+    One that builds on a store's own recipes or imported vectors is given there as the dict itself.
 
     Args:
         table: The keys of a recipe file, and a `name`.
@@ -70,11 +80,14 @@ def parse_recipe(table: dict[str, Any], origin: str = "recipe") -> Recipe:
         >>> [group.weight for group in cbir.parse_recipe(table).groups]
         [0.8, 0.2]
     """
-    table = dict(table)
+    return _parse(dict(table), origin, {})
+
+
+def _parse(table: dict[str, Any], origin: str, known: Known) -> Recipe:
     inherited = 0
-    if (base := table.pop("extends", None)) is not None:
-        preset = load_recipe(_preset(str(base)))
-        table, inherited = _extended(preset, table), len(preset.groups)
+    if (name := table.pop("extends", None)) is not None:
+        base = _base(str(name), table.get("name"), origin, known)
+        table, inherited = _extended(base, table), len(base.groups)
     tiling = {key: table.pop(key) for key in _TILING_KEYS if key in table}
     groups, weights = table.get("groups"), table.pop("weights", None)
     if isinstance(groups, list) and all(isinstance(group, dict) for group in groups):
@@ -87,14 +100,26 @@ def parse_recipe(table: dict[str, Any], origin: str = "recipe") -> Recipe:
             for group, weight in zip(groups, weights, strict=False):
                 group["weight"] = weight
     try:
-        return _completed(Recipe.model_validate(table), origin, inherited)
+        return _completed(Recipe.model_validate(table), origin, known, inherited)
     except ValidationError as error:
         raise CbirError(f"{origin}: {_explain(error, inherited)}") from None
 
 
-def _extended(preset: Recipe, table: dict[str, Any]) -> dict[str, Any]:
-    """The preset with the table's keys in place of its own, and the table's groups after its."""
-    base = preset.model_dump(exclude={"description"})
+def _base(name: str, own_name: object, origin: str, known: Known) -> Recipe:
+    """The recipe to extend. A preset goes first, so that one may replace it under its name."""
+    if name in preset_names():
+        return load_recipe(name)
+    if name not in known:
+        choices = [*known, *preset_names()]
+        raise CbirError(f"{origin}: extends: {unknown('recipe', name, choices)}")
+    if name == own_name:
+        raise CbirError(f"{origin} extends {name} under that same name. Give it another.")
+    return known[name]
+
+
+def _extended(recipe: Recipe, table: dict[str, Any]) -> dict[str, Any]:
+    """The recipe with the table's keys in place of its own, and the table's groups after its."""
+    base = recipe.model_dump(exclude={"description"})
     for keys in (("size", "max_pixels"), ("grid",)):
         if table.keys() & set(keys):
             for group in base["groups"]:
@@ -110,37 +135,53 @@ def _extended(preset: Recipe, table: dict[str, Any]) -> dict[str, Any]:
 
 def pinned(recipe: Recipe) -> Recipe:
     """The recipe with what it takes from outside, such as a model's weights, fixed."""
-    groups = []
-    for group in recipe.groups:
-        uses = []
-        for use in group.descriptors:
-            pin = find_descriptor(use.name).pin
-            uses.append(use.model_copy(update=pin(use.parameters)) if pin else use)
-        groups.append(group.model_copy(update={"descriptors": uses}))
-    return recipe.model_copy(update={"groups": groups})
+
+    def fixed(use: Use) -> Use:
+        pin = None if use.name == IMPORTED else find_descriptor(use.name).pin
+        return use.model_copy(update=pin(use.parameters)) if pin else use
+
+    return recipe.with_uses(fixed)
 
 
 def features_of(recipe: Recipe) -> list[list[Feature]]:
     """The features of each group."""
-    return [[_feature(group, use) for use in group.descriptors] for group in recipe.groups]
+    return [[feature_of(group, use) for use in group.descriptors] for group in recipe.groups]
 
 
-def _feature(group: Group, use: Use) -> Feature:
+def feature_of(group: Group, use: Use) -> Feature:
     found = find_descriptor(use.name)
     return Feature(found, found.complete(use.parameters), group.size, group.max_pixels, group.grid)
 
 
-def _completed(recipe: Recipe, origin: str, inherited: int = 0) -> Recipe:
+def _completed(recipe: Recipe, origin: str, known: Known, inherited: int = 0) -> Recipe:
     table = recipe.model_dump()
     for g, group in enumerate(recipe.groups):
         for d, use in enumerate(group.descriptors):
             try:
-                table["groups"][g]["descriptors"][d] |= _feature(group, use).parameters
+                table["groups"][g]["descriptors"][d] |= (
+                    _vectors(use, known) or feature_of(group, use).parameters
+                )
             except CbirError as error:
                 place = _place(("groups", g, "descriptors", d), inherited)
                 raise CbirError(f"{origin}: {place}: {error}") from None
     # Through JSON, so that it equals the same recipe read from a manifest.
     return Recipe.model_validate_json(Recipe.model_validate(table).model_dump_json())
+
+
+def _vectors(use: Use, known: Known) -> dict[str, Any] | None:
+    """The descriptor in full if it stands for imported vectors, as their bare name may."""
+    imported = [name for name, recipe in known.items() if recipe.has_imported]
+    if use.name == IMPORTED:
+        name, others = use.parameters.get("recipe"), use.parameters.keys() - {"recipe"}
+    elif use.name in imported and use.name not in all_descriptors():
+        name, others = use.name, set(use.parameters)
+    else:
+        return None
+    if name not in imported:
+        raise unknown("imported recipe", str(name), imported)
+    if others:
+        raise CbirError(f"Imported vectors have no parameter {min(others)!r}.")
+    return {"name": IMPORTED, "recipe": name}
 
 
 def _preset(name: str) -> Path:
@@ -161,7 +202,7 @@ def _read(file: Path) -> dict[str, Any]:
 
 
 def _place(keys: tuple[str | int, ...], inherited: int) -> str:
-    """Where a fault lies, with groups counted as in the user's file, which lacks the preset's."""
+    """Where a fault lies, with groups counted as in the user's file, without the inherited."""
     match keys:
         case ("groups", int(group), *rest) if group >= inherited:
             keys = ("groups", group - inherited, *rest)

@@ -1,7 +1,7 @@
 """A recipe, as data."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -17,6 +17,8 @@ DistanceName = Literal[
 LARGEST_VALUE = 1e15
 """Beyond it, squared distances overflow float32."""
 _FINGERPRINT_VERSION = 1
+IMPORTED = "imported"
+"""The descriptor that stands for a store's imported vectors, which its `recipe` names."""
 SET_DISTANCES = ("hausdorff", "assignment")
 Name = Annotated[str, Field(pattern=r'^[^.\s/\\:*?"<>|][^\x00-\x1f/\\:*?"<>|]*$', max_length=80)]
 """Whatever can name a file, which a recipe's results are written to."""
@@ -116,6 +118,18 @@ class Recipe(Data):
     @property
     def has_keypoints(self) -> bool:
         return self.distance == "keypoints"
+
+    @property
+    def has_imported(self) -> bool:
+        return any(use.name == IMPORTED for group in self.groups for use in group.descriptors)
+
+    def with_uses(self, change: Callable[[Use], Use]) -> Self:
+        """The recipe with each of its descriptors changed."""
+        groups = [
+            group.model_copy(update={"descriptors": list(map(change, group.descriptors))})
+            for group in self.groups
+        ]
+        return self.model_copy(update={"groups": groups})
 
 
 @dataclass(frozen=True)

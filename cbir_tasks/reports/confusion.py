@@ -1,13 +1,15 @@
-"""Which classes come up for which: the first results of each query, counted by class."""
+"""What ranks ahead of each class's own images, among the first results of its queries."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from ..evaluation.relevance import Relevance
+from ..files.columns import take
 from ..kernels.arrays import Array
 
-_QUERIES_AT_ONCE = 100_000
+_RESULTS_AT_ONCE = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,31 +17,48 @@ class Confusion:
     """The pairs of classes that occur, commonest first. A hit pairs a class with itself."""
 
     asked: Array
-    found: Array
+    found: Array  # -1 for images without a label
     counts: Array
-    shares: Array  # of all the first results of the asking class
+    shares: Array  # of all the asking class's results that count
+
+    def mistakes(self, names: pa.Array) -> pa.Table:
+        """Each class, with what ranks ahead of its images and how often."""
+        wrong = np.flatnonzero(self.asked != self.found)
+        wrong = wrong[np.argsort(self.asked[wrong], kind="stable")]
+        classes = {"class": take(names, self.asked[wrong]), "ahead": take(names, self.found[wrong])}
+        return pa.table(classes | {"times": self.counts[wrong], "share": self.shares[wrong]})
 
 
 def confusion(relevance: Relevance, nearest: Array) -> Confusion:
-    """Count `nearest` by class. With several labels, a miss counts for each pair of them."""
-    width = len(relevance.classes)
+    """Count `nearest` by class. With several labels, a miss counts for each pair of them.
+
+    What follows a query's last relevant image is no mistake, and does not count.
+    """
+    width, step = len(relevance.classes) + 1, _RESULTS_AT_ONCE // nearest.shape[1]
     totals = np.zeros(width, np.int64)
     parts = []
-    for start in range(0, len(nearest), _QUERIES_AT_ONCE):
-        block = nearest[start : start + _QUERIES_AT_ONCE]
+    for start in range(0, len(nearest), step):
+        block = nearest[start : start + step]
         queries, places = np.nonzero(block >= 0)
         wanted = relevance.topics.take(relevance.sets[start + queries])
         results, asked = wanted.owners(), wanted.values.astype(np.int64)
-        totals += np.bincount(asked, minlength=width)
         labels = relevance.gallery_classes.take(block[queries, places][results])
         pairs = labels.owners()
-        hit = np.zeros(len(queries), bool)
-        hit[results[pairs[asked[pairs] == labels.values]]] = True
-        misses = (asked[pairs] * width + labels.values)[~hit[results[pairs]]]
-        keys = np.concatenate([misses, asked[hit[results]] * (width + 1)])
-        parts.append(np.unique(keys, return_counts=True))
-    keys, merged = np.unique(np.concatenate([part[0] for part in parts]), return_inverse=True)
+        hits = np.zeros(block.shape, bool)
+        shared = results[pairs[asked[pairs] == labels.values]]
+        hits[queries[shared], places[shared]] = True
+        counted = hits.cumsum(axis=1) - hits < relevance.sizes[start : start + step, None]
+        hit, counts = hits[queries, places][results], counted[queries, places][results]
+        totals += np.bincount(asked[counts], minlength=width)
+        missed = counts & ~hit
+        keys = [
+            (asked[pairs] * width + labels.values + 1)[missed[pairs]],
+            asked[missed & (labels.sizes() == 0)] * width,
+            asked[hit] * (width + 1) + 1,
+        ]
+        parts.append(np.unique(np.concatenate(keys), return_counts=True))
+    pairs, merged = np.unique(np.concatenate([part[0] for part in parts]), return_inverse=True)
     counts = np.bincount(merged, np.concatenate([part[1] for part in parts])).astype(np.int64)
     order = np.argsort(-counts, kind="stable")
-    asked, found = np.divmod(keys[order], width)
-    return Confusion(asked, found, counts[order], counts[order] / totals[asked])
+    asked, found = np.divmod(pairs[order], width)
+    return Confusion(asked, found - 1, counts[order], counts[order] / totals[asked])

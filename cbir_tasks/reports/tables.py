@@ -1,8 +1,7 @@
-"""Write a table as CSV, Markdown or LaTeX, so that its text stays text."""
+"""Write a table as CSV or Markdown, and text for LaTeX, so that text stays text."""
 
 import json
 import re
-from collections.abc import Callable
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -34,27 +33,23 @@ def to_csv(table: pa.Table) -> str:
 
 def to_markdown(table: pa.Table, digits: int = 4) -> str:
     """A GitHub-flavored table, with numbers to the right."""
-    header, *rows = _cells(table, digits, markdown_text)
+    header, *rows = _cells(table, digits)
     rule = ["---:" if _is_number(field.type) else "---" for field in table.schema]
     return "".join(f"| {' | '.join(row)} |\n" for row in [header, rule, *rows])
 
 
-def to_latex(table: pa.Table, digits: int = 4) -> str:
-    """A `tabular` for the package booktabs."""
-    header, *rows = (" & ".join(row) + r" \\" for row in _cells(table, digits, latex_text))
-    layout = "".join("r" if _is_number(field.type) else "l" for field in table.schema)
-    lines = [rf"\begin{{tabular}}{{{layout}}}", r"\toprule", header, r"\midrule", *rows]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+def one_line(text: str) -> str:
+    return _CONTROLS.sub(" ", text)
 
 
 def markdown_text(text: str) -> str:
     """Text on one line that Markdown shows as it is."""
-    return _CONTROLS.sub(" ", text).translate(_MARKDOWN)
+    return one_line(text).translate(_MARKDOWN)
 
 
 def latex_text(text: str) -> str:
     """Text on one line that LaTeX shows as it is."""
-    return re.sub("-(?=-)", "-{}", _CONTROLS.sub(" ", text).translate(_LATEX))
+    return re.sub("-(?=-)", "-{}", one_line(text).translate(_LATEX))
 
 
 def _is_number(kind: pa.DataType) -> bool:
@@ -70,11 +65,11 @@ def _inert(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     return pc.replace_substring_regex(column.cast(pa.string()), r"^([\t\r]|\s*[-=+@])", r"'\1")
 
 
-def _cells(table: pa.Table, digits: int, escape: Callable[[str], str]) -> list[list[str]]:
+def _cells(table: pa.Table, digits: int) -> list[list[str]]:
     def cell(value: object) -> str:
         if isinstance(value, float):
             return f"{value:.{digits}f}"
-        return "" if value is None else escape(str(value))
+        return "" if value is None else markdown_text(str(value))
 
     rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
     return [list(map(cell, row)) for row in [table.column_names, *rows]]

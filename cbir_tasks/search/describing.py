@@ -57,7 +57,7 @@ def _describe(view: View, examples: list[Example], keypoints: View | None) -> li
     recipe = view.recipe
     if recipe.imported:
         raise CbirError(
-            f"{recipe.name} is imported vectors, which cbir cannot compute for an image. "
+            f"{recipe.name} has imported vectors, which cbir cannot compute for an image. "
             "Query by --id or by vector."
         )
     from ..descriptors.tile import Tile

@@ -1,6 +1,6 @@
 """What a snapshot consists of. docs/store-format.md describes these fields."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from itertools import takewhile
 from pathlib import PurePath
@@ -10,8 +10,8 @@ import xxhash
 from pydantic import model_validator
 
 from ..files.storage import Files, new_name
-from ..recipes.loading import features_of
-from ..recipes.model import Data, Recipe
+from ..recipes.loading import feature_of
+from ..recipes.model import IMPORTED, Data, Group, Recipe, Use
 from ..sources.roots import Name, Root
 
 FORMAT = 2
@@ -78,6 +78,7 @@ class StoredRecipe(Data):
     features: list[list[str]]
     """The fingerprints of each group's features."""
     imported: bool = False
+    """Whether it is imported vectors or, if it is not one of the store's, uses some."""
 
     @property
     def name(self) -> str:
@@ -86,6 +87,13 @@ class StoredRecipe(Data):
     @property
     def fingerprints(self) -> list[str]:
         return [fingerprint for group in self.features for fingerprint in group]
+
+    @property
+    def definition(self) -> Recipe:
+        """The recipe as others take it over, in which imported vectors have their name."""
+        bare = Use(name=IMPORTED)
+        named = Use.model_validate({"name": IMPORTED, "recipe": self.name})
+        return self.recipe.with_uses(lambda use: named if use == bare else use)
 
 
 class ViewPart(Data):
@@ -184,6 +192,9 @@ class Manifest(Data):
         kept = {name: value for name, value in fields.items() if name not in ("source", "decoder")}
         return kept | ({"sources": [{"place": fields["source"]}]} if fields.get("source") else {})
 
+    def definitions(self) -> dict[str, Recipe]:
+        return {stored.name: stored.definition for stored in self.recipes}
+
     def prefixes(self) -> list[tuple[str, str]]:
         """What a user may type in front of paths, each with what the store has in its place."""
         return [pair for root in self.sources for pair in root.prefixes().items()]
@@ -227,7 +238,17 @@ def write_blob(files: Files, folder: str, suffix: str, data: bytes | memoryview)
     return Blob(name=name, size=len(data), checksum=xxhash.xxh3_64_hexdigest(data))
 
 
-def stored_form(recipe: Recipe) -> StoredRecipe:
-    """A recipe with the fingerprints that today's code gives its features."""
-    fingerprints = [[feature.fingerprint for feature in group] for group in features_of(recipe)]
-    return StoredRecipe(recipe=recipe, features=fingerprints)
+def stored_form(recipe: Recipe, others: Sequence[StoredRecipe] = ()) -> StoredRecipe:
+    """A recipe with the fingerprints that today's code gives its features.
+
+    Any imported vectors that it uses are among the `others`.
+    """
+    vectors = {other.name: other.fingerprints[0] for other in others if other.imported}
+
+    def fingerprint(group: Group, use: Use) -> str:
+        if use.name == IMPORTED:
+            return vectors[use.parameters["recipe"]]
+        return feature_of(group, use).fingerprint
+
+    features = [[fingerprint(group, use) for use in group.descriptors] for group in recipe.groups]
+    return StoredRecipe(recipe=recipe, features=features, imported=recipe.has_imported)

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+import xxhash
 
 from ..errors import CbirError
 from ..files.storage import Files
@@ -29,6 +31,18 @@ _FEWEST_TASK_ROWS = 16384
 _MOST_DIGESTS = 256
 
 
+@dataclass(frozen=True, eq=False)
+class Subset:
+    """Masks of the images that a view has, and of those that it is fitted on."""
+
+    covered: Array
+    fitted: Array
+
+    @cached_property
+    def digest(self) -> str:
+        return xxhash.xxh3_64_hexdigest(np.packbits([self.covered, self.fitted]).tobytes())
+
+
 @dataclass(frozen=True)
 class Builder:
     """It writes to `files`. Lines of parts are known by the `versions` of the snapshot's images."""
@@ -37,16 +51,16 @@ class Builder:
     versions: Array
     files: Files
     cluster: Cluster
+    subset: Subset | None = None
 
     def build(self, with_lists: bool, fit: Fit | None = None) -> StoredView:
         """All parts anew, and the fit too unless one is given."""
         raw = self.raw
-        rows, addresses = self._all_addresses()
-        shuffled = order_ties(raw.snapshot.numbers("tie")[rows])[1]
-        fit = fit or Fit.make(raw, addresses, shuffled, self.cluster)
+        (rows, addresses), (fitted, shuffled) = self._images()
+        fit = fit or Fit.make(raw, fitted, shuffled, self.cluster)
         centers = None
         if with_lists and len(rows) > FEWEST_LISTED:
-            centers = place_centers(fit, shuffled, lambda places: fit.rows(raw, addresses[places]))
+            centers = place_centers(fit, shuffled, lambda places: fit.rows(raw, fitted[places]))
         sorter = Sorter(fit, centers)
         view = self._new_view(
             fit.write(self.files), self._write(sorter, self.versions[rows], addresses)
@@ -128,12 +142,16 @@ class Builder:
             parts=parts,
         )
 
-    def _all_addresses(self) -> tuple[Array, Array]:
-        rows, addresses = self._addresses(np.arange(self.raw.snapshot.manifest.images))
+    def _images(self) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+        """The view's rows and their addresses; and the fit's addresses, with a random order."""
+        subset, snapshot = self.subset, self.raw.snapshot
+        everyone = np.arange(snapshot.manifest.images)
+        ours = self._addresses(everyone[subset.covered] if subset else everyone)
+        rows, addresses = self._addresses(everyone[subset.fitted]) if subset else ours
         if not len(rows):
             name = self.raw.recipe.name
             raise CbirError(f"No image has the features of {name}. Index or import them.")
-        return rows, addresses
+        return ours, (addresses, order_ties(snapshot.numbers("tie")[rows])[1])
 
     def _sorter(self, view: StoredView, shelf: Shelf) -> Sorter:
         centers = read_lists(shelf, view.lists).centers if view.lists else None

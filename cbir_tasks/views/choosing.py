@@ -3,8 +3,7 @@
 import os
 
 from ..errors import CbirError, unknown
-from ..recipes.loading import RecipeLike, is_recipe_file, load_recipe, pinned, preset_names
-from ..recipes.model import Recipe
+from ..recipes.loading import RecipeLike, is_recipe_file, load_among, pinned, preset_names
 from ..store.manifest import StoredRecipe, stored_form
 from ..store.snapshot import Snapshot
 
@@ -18,12 +17,16 @@ def choose_recipe(snapshot: Snapshot, wanted: RecipeLike | None = None) -> Store
         return own[wanted]
     if isinstance(wanted, str) and not is_recipe_file(wanted) and wanted not in preset_names():
         raise unknown("recipe", wanted, own)
-    stored = stored_form(pinned(load_recipe(wanted)))
+    stored = stored_form(
+        pinned(load_among(snapshot.manifest.definitions(), wanted)), snapshot.manifest.recipes
+    )
     if not snapshot.has(stored):
-        name = wanted.name if isinstance(wanted, Recipe) else os.fspath(wanted)
+        name = os.fspath(wanted) if isinstance(wanted, str | os.PathLike) else stored.name
+        remedy = f"Add them with `cbir index SOURCE STORE --recipe {name}`."
+        if stored.imported:
+            remedy = "Index a recipe that has its other descriptors."
         raise CbirError(
-            f"The store lacks the features of {name}; it has {', '.join(own)}. "
-            f"Add them with `cbir index SOURCE STORE --recipe {name}`."
+            f"The store lacks the features of {name}; it has {', '.join(own)}. {remedy}"
         )
     return stored
 

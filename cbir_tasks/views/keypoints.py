@@ -7,7 +7,6 @@ from ..kernels.arrays import Array
 from ..neighbors.keypoints.index import KeypointIndex, Part
 from ..neighbors.keypoints.postings import MOST_IMAGES, Postings, codes_of, invert
 from ..neighbors.keypoints.vocabulary import Vocabulary, learn, sample_size
-from ..neighbors.keys import order_ties
 from ..runtime.threads import prefetch
 from ..store.manifest import StoredView, ViewPart
 from .building import Builder, even_spans
@@ -45,11 +44,10 @@ def open_keypoints(shelf: Shelf, view: StoredView, versions: Array) -> KeypointI
 
 class KeypointBuilder(Builder):
     def build(self, with_lists: bool, fit: Fit | None = None) -> StoredView:
-        rows, addresses = self._all_addresses()
-        points = len(rows) * (self.raw.shapes[0][0] - 1)
-        shuffled = order_ties(self.raw.snapshot.numbers("tie")[rows])[1]
-        sampled = shuffled[: max(_FEWEST_SAMPLED, len(rows) * sample_size(points) // points)]
-        vocabulary = learn(self._codes(addresses, sampled), points)
+        (rows, addresses), (fitted, shuffled) = self._images()
+        points = len(fitted) * (self.raw.shapes[0][0] - 1)
+        sampled = shuffled[: max(_FEWEST_SAMPLED, len(fitted) * sample_size(points) // points)]
+        vocabulary = learn(self._codes(fitted, sampled), points)
         return self._new_view(
             write_arrays(self.files, centers=vocabulary.centers),
             self._invert(vocabulary, self.versions[rows], addresses),

@@ -1,5 +1,6 @@
 """A view: one recipe's rows for one snapshot, as they are searched."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from ..runtime.cluster import Cluster
 from ..runtime.threads import prefetch, threads
 from ..store.manifest import StoredRecipe, StoredView
 from ..store.snapshot import Snapshot
-from .building import Builder
+from .building import Builder, Subset
 from .fitting import Fit
 from .keys import FEWEST_LISTED, stored_view, view_digest
 from .listing import read_lists
@@ -38,13 +39,17 @@ _RESIDENT_BYTES = 512 * 1024**2
 class View:
     """It is the store's, or else it is built in the local cache on first use.
 
-    Its rows are numbered as the snapshot's images are. Only its name travels to a worker.
+    Its rows are numbered as the snapshot's images are. Only its name travels to a worker. A view
+    of a `subset` is never the store's.
     """
 
-    def __init__(self, snapshot: Snapshot, recipe: StoredRecipe) -> None:
+    def __init__(
+        self, snapshot: Snapshot, recipe: StoredRecipe, subset: Subset | None = None
+    ) -> None:
         self.snapshot, self.recipe, self.raw = snapshot, recipe, RawValues(snapshot, recipe)
-        self.stored = stored_view(snapshot.manifest, recipe)
-        self.digest = view_digest(snapshot.manifest, recipe)
+        self.subset = subset
+        self.stored = None if subset else stored_view(snapshot.manifest, recipe)
+        self.digest = view_digest(snapshot.manifest, recipe) + (subset.digest if subset else "")
         self.family = self.stored.family if self.stored else self.digest
         """The cache keeps all that is made under one fit together, under this name."""
         self.key = f"{self.digest}-{self.family}"
@@ -52,7 +57,7 @@ class View:
         self._last_approximate: ApproximateIndex | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _on_worker, (self.snapshot, self.recipe)
+        return _on_worker, (self.snapshot, self.recipe, self.subset)
 
     @property
     def scaling(self) -> Scaling:
@@ -121,7 +126,8 @@ class View:
             return Shelf(self.snapshot.reader, self.family), self.stored
 
         def build(files: Files) -> StoredView:
-            return builder_for(self.raw, self.versions, files, Cluster(workers=0)).build(False)
+            builder = builder_for(self.raw, self.versions, files, Cluster(workers=0))
+            return replace(builder, subset=self.subset).build(False)
 
         return on_cached_shelf(f"view-{self.family}", StoredView, build)
 
@@ -149,8 +155,8 @@ _recent: dict[str, View] = {}
 """The last view that a worker was sent, which its next task will want too."""
 
 
-def _on_worker(snapshot: Snapshot, recipe: StoredRecipe) -> View:
-    view = View(snapshot, recipe)
+def _on_worker(snapshot: Snapshot, recipe: StoredRecipe, subset: Subset | None) -> View:
+    view = View(snapshot, recipe, subset)
     # The same answers may come from other files, as after a compaction.
     key = repr([view.key, snapshot.files.location, snapshot.manifest.catalog, view.stored, recipe])
     if (known := _recent.get(key)) is None:

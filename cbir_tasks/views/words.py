@@ -40,7 +40,7 @@ def _with_models(snapshot: Snapshot, recipe: StoredRecipe) -> list[Feature]:
     """The recipe's features that run a model. Others may be of plugins that this reader lacks."""
     groups = [
         group.model_copy(update={"descriptors": [use]})
-        for group in ([] if recipe.imported else recipe.recipe.groups)
+        for group in recipe.recipe.groups
         for use in group.descriptors
         if use.name == "embedding"
     ]

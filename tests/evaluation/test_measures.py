@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from cbir_tasks.api.pipelines import checked_floors
 from cbir_tasks.errors import CbirError
 from cbir_tasks.evaluation.measures import BlockScores, depth_needed, parse_measures, score_block
-from cbir_tasks.evaluation.relevance import NoRelevanceError, build_relevance
-from tests.support.rankings import images, rank, score
+from cbir_tasks.evaluation.relevance import NoRelevanceError
+from tests.support.rankings import build_relevance, images, rank, score
 
 TREC = {"mAP": "map", "R-precision": "Rprec", "MRR": "recip_rank", "nDCG": "ndcg"}
 TREC_AT = {"P": "P", "R": "recall", "AP": "map_cut", "nDCG": "ndcg_cut", "Success": "success"}

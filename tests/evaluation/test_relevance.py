@@ -1,4 +1,3 @@
-import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -9,8 +8,8 @@ import polars
 import pytest
 
 from cbir_tasks.errors import CbirError
-from cbir_tasks.evaluation.relevance import NoRelevanceError, build_relevance
-from tests.support.rankings import images
+from cbir_tasks.evaluation.relevance import NoRelevanceError
+from tests.support.rankings import build_relevance, images, wanted
 
 
 @pytest.fixture
@@ -20,16 +19,6 @@ def file(tmp_path):
         return tmp_path / name
 
     return write
-
-
-def wanted(relevance, gallery, queries=None):
-    """For each query's path, the paths relevant to it."""
-    relevance = pickle.loads(pickle.dumps(relevance))
-    paths, asked = gallery.paths.to_pylist(), (queries or gallery).paths.to_pylist()
-    found = [[paths[row] for row in relevance.relevant_to(i)[0]] for i in range(len(relevance.own))]
-    assert relevance.sizes.tolist() == list(map(len, found))
-    assert (np.diff(relevance.sets) >= 0).all()
-    return dict(zip([asked[row] for row in relevance.queries], found, strict=True))
 
 
 def test_folders():
@@ -77,7 +66,7 @@ def test_missing_labels_are_no_class_and_whole_numbers_have_one_spelling(file):
         assert wanted(relevance, images(paths)) == {"a": ["b"], "b": ["a"], "e": ["f"], "f": ["e"]}
         assert relevance.classes.to_pylist() == ["1", "2.5"]
         assert relevance.counts["unlabelled"] == 3
-    assert "no label: 2 ('NaN', 'nan')" in relevance.notes[0]
+    assert "no label: 2 ('NaN', 'nan')" in relevance.notes[1]
 
 
 def test_codes_words_and_folders_stay_classes_of_their_own():
@@ -143,12 +132,16 @@ def test_copies_are_pointed_out():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("path,label,split\na,x,train", "'a' the split 'train'"),
+        ("path,label,split\na,x,fold1", "'a' the split 'fold1'"),
         ("path,label,split\na,x,gallery\nb,x,gallery", "no query"),
         ("path,label,split\na,x,query\na,y,ignore", "both ignores and uses 'a'"),
         ("path,label\n/old/a,x\n/old/b,x", "(?s)'/old/a'.*such as 'a'"),
         ("path,label", "No query has a relevant image"),
-        ("a 0 b 1\nb 0 a 1\na 0 b 2", "lines 1 and 3"),
+        ("a 0 b 1\nb 0 a 1\na 0 b 2", "grades 'b' twice for 'a'"),
+        ("path,label,split\na,x,query\na,x,train", "both trains and tests on 'a'"),
+        ("query,image,gain\na,b,yes", "the gain 'yes'"),
+        ("path,label,box\na,x,5 5 2 9\nb,x,", "'a' the box '5 5 2 9'"),
+        ("path,label,box\na,x,1 1 5 5\na,y,1 1 6 6\nb,x,", "'a' two boxes"),
         ("a 0 b 1\na 0 my b 1", "line 2, is not"),
     ],
 )
@@ -171,7 +164,7 @@ def test_heavy_libraries_stay_unloaded(file):
     script = """
 import sys
 from tests.support.rankings import evaluate, images, np
-from cbir_tasks.evaluation.relevance import build_relevance
+from tests.support.rankings import build_relevance
 gallery = images(["a/1", "a/2", "b/3", "b/4"], source="/photos")
 truths = [build_relevance(labels, gallery) for labels in ("folder", "wang", *sys.argv[1:])]
 assert "numba" not in sys.modules

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cbir_tasks.evaluation.relevance import build_relevance
 from cbir_tasks.evaluation.significance import estimate, holm
-from tests.support.rankings import evaluate, images
+from tests.support.rankings import build_relevance, evaluate, images
 
 
 def evaluation_of(paths, labels="folder"):
@@ -46,6 +45,7 @@ def test_means_over_queries_and_over_classes_are_apart():
     assert json.loads(json.dumps(evaluation.summary(), allow_nan=False)) == list(evaluation)
     assert evaluation.per_class()["queries"].to_pylist() == [2, 4] * 3
     first = {"recipe": "perfect", "query": "a/1", "class": "a", "relevant": 1}
+    first |= {"protocol": "leave-one-out", "fitted": "nothing", "reranked": "no"}
     assert evaluation.per_query().to_pylist()[0] == first | {"P@3": 1 / 3, "mAP": 1}
     assert "perfect: P@3 0.7778, mAP 1.0000" in repr(evaluation)
 

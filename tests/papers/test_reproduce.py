@@ -1,4 +1,5 @@
 import csv
+import re
 import shutil
 
 import numpy as np
@@ -9,6 +10,7 @@ import cbir_tasks as cbir
 from cbir_tasks.descriptors.papers.segmentation import filtered, find_regions, quality
 from cbir_tasks.descriptors.tile import Tile
 from cbir_tasks.papers import claims
+from cbir_tasks.papers.verdicts import Measured, judge_claims
 from cbir_tasks.reports.output import output_folder
 from cbir_tasks.reports.ownership import RECORD
 from cbir_tasks.runtime.cluster import Cluster
@@ -30,7 +32,7 @@ def test_corel_gives_the_expected_tables_and_verdicts(data, tmp_path):
         (r["features"], r["distance"]): float(r["P@20"])
         for r in read(tmp_path / "puviarasan_2.csv")
     }
-    assert len(table) == 12
+    assert len(table) == 13
     assert table["texture-shape", "Euclidean"] == pytest.approx(0.386, abs=0.002)
     assert table["texture-shape", "Hausdorff, values"] == pytest.approx(0.25, abs=0.01)
     holds = {row["claim"]: row["holds"] for row in summary["verdicts"]}
@@ -39,6 +41,15 @@ def test_corel_gives_the_expected_tables_and_verdicts(data, tmp_path):
     assert not holds["HOG adds much precision"]
     assert not holds["Shape beats texture"]
     assert not holds["Table 2's precision, at the best cutoff"]
+    for verdict in summary["verdicts"]:  # Each figure that it rests on is in the table it names.
+        cells = {
+            cell for row in read(tmp_path / f"{verdict['table']}.csv") for cell in row.values()
+        }
+        figures = [float(cell) for cell in cells if re.fullmatch(r"[\d.]+", cell)]
+        for ground in verdict["grounds"]:
+            assert all(np.isclose(figures, ground[key]).any() for key in ("value", "other"))
+    page = (tmp_path / "report.html").read_text()
+    assert all(words in page for words in (*claims.PAPERS.values(), "structural content (SC)"))
     assert "does not hold" in (tmp_path / "report.md").read_text()
     assert (tmp_path / "report.html").read_text().count("data:image/jpeg") == 24
 
@@ -55,8 +66,9 @@ def test_class_folders_meet_their_claims_by_name(sample, tmp_path):
     }
     assert "not Corel-1000" in (tmp_path / "out/report.html").read_text()
 
-    # Release 0.1.0 wrote the same files, and no record of them.
-    (tmp_path / "out" / RECORD).unlink()
+    # Release 0.1.0 wrote the same files but for these, and no record of them.
+    for name in (RECORD, "grounds.csv", "nair_weights.svg", "nair_weights.pdf"):
+        (tmp_path / "out" / name).unlink()
     with output_folder(tmp_path / "out") as folder:
         (folder / "report.html").write_text("another")
     assert {file.name for file in (tmp_path / "out").iterdir()} == {"report.html", RECORD}
@@ -87,8 +99,8 @@ def test_the_papers_own_figures_would_pass_their_claims():
         for n, (sc, ncc, psnr) in rows.items()
     }
     at_nine = {name: np.mean(row) for name, row in claims.NAIR.items()}
-    measured = claims.Measured(at_nine, {0.4: 0.6, 0.5: 0.66}, precision, segmentation)
-    assert all(row["holds"] for row in claims.verdicts(measured))
+    measured = Measured(at_nine, {0.4: 0.6, 0.5: 0.66}, precision, segmentation)
+    assert all(row["holds"] for row in judge_claims(measured))
 
 
 def test_segmentation_quality_follows_its_formulas_on_pixels():

@@ -12,18 +12,23 @@ from PIL import Image
 
 from cbir_tasks.errors import CbirError
 from cbir_tasks.evaluation.measures import parse_measures, score_block
-from cbir_tasks.evaluation.relevance import build_relevance
-from cbir_tasks.evaluation.results import Evaluation, RecipeResult
+from cbir_tasks.evaluation.outcome import Evaluation
+from cbir_tasks.evaluation.results import ProtocolResult, RecipeResult
 from cbir_tasks.files.columns import take
+from cbir_tasks.reports import evaluation as report
 from cbir_tasks.reports import trec
 from cbir_tasks.reports.confusion import confusion
-from cbir_tasks.reports.evaluation import markdown_summary, write_report
+from cbir_tasks.reports.evaluation import markdown_summary
 from cbir_tasks.reports.publishing import publish
-from cbir_tasks.reports.tables import to_csv, to_latex, to_markdown
+from cbir_tasks.reports.tables import latex_text, to_csv, to_markdown
 from tests.conftest import program
-from tests.support.rankings import evaluate, images, rank
+from tests.support.rankings import build_relevance, evaluate, images, rank
 
 LABELS = ["#1 a|b_c_*d*", '<img src=x onerror="alert(1)">', "=1+1", "a%20b", "a b", "é\u00a0" * 60]
+
+
+def write_report(evaluation, out, thumbnail):
+    return report.write_report(evaluation, out, thumbnail, lambda *_: {})
 
 
 def jpeg(*_):
@@ -52,7 +57,9 @@ def test_the_files_agree(evaluation, tmp_path):
     assert json.loads((out / "summary.json").read_bytes()) == summary
     record = json.loads((out / "evaluation.json").read_bytes())
     assert (record["snapshot"], record["comparisons"]) == (3, evaluation.comparisons())
-    assert pq.read_table(out / "per_query.parquet") == evaluation.per_query()
+    assert (
+        pq.read_table(out / "per_query.parquet").to_pydict() == evaluation.per_query().to_pydict()
+    )
     rows = csv.DictReader((out / "summary.csv").read_text("utf-8").splitlines())
     assert [float(row["mAP"]) for row in rows] == [row["mAP"] for row in summary]
     for name in ("summary.md", "summary.tex", "report.html"):
@@ -74,14 +81,25 @@ def test_the_page_in_a_browser(evaluation, tmp_path):
         page.on("request", lambda request: requests.append(request.url))
         page.goto(file.as_uri())
         assert [url for url in requests if not url.startswith("data:")] == [file.as_uri()]
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth == 16)")
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth >= 16)")
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
         assert all(label in page.text_content("main") for label in [*LABELS, "<b>mine</b> 1"])
-        assert page.locator("polyline").count() == 4
+        assert page.locator(".chart img").count() == 2
+        leading = page.locator(".scores").first.locator("thead th").nth(1)
+        assert leading.text_content() == "mAP"
+        assert sum(leading.bounding_box()[key] for key in ("x", "width")) <= 375
+        for link in page.locator("a").all():
+            assert (tmp_path / link.get_attribute("href")).is_file()
         for row in page.locator(".pictures").all():
             query, *found = row.locator("figcaption").all_text_contents()
             marks = [text[-1] for text in row.locator("b").all_text_contents()[1:]]
             assert marks == ["✓" if label == query else "✗" for label in found]
+
+        # A4 is about 690 pixels wide within its margins.
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": 690, "height": 1000})
+        edges = "cells => cells.map(cell => cell.getBoundingClientRect().right)"
+        assert max(page.locator("th, td").evaluate_all(edges)) <= 691
         browser.close()
 
 
@@ -99,7 +117,7 @@ def test_a_tiny_evaluation_with_its_source_offline(tmp_path, truth, names):
 def test_an_unwritable_folder_is_named(evaluation, tmp_path):
     (tmp_path / "taken").touch()
     with pytest.raises(CbirError, match="Cannot write the report"):
-        publish(evaluation, tmp_path / "taken", {})
+        publish(evaluation, tmp_path / "taken", None, None)
 
 
 def test_the_page_stays_small_with_many_classes(tmp_path):
@@ -110,25 +128,26 @@ def test_the_page_stays_small_with_many_classes(tmp_path):
     hits = np.arange(count + 1), random.integers(1, 50, count, np.int32), np.ones(count, np.float32)
     scores = score_block(measures, relevance, 0, count, *hits, True)
     result = RecipeResult("r", {}, [scores], random.integers(0, count, (count, 10), np.int32))
-    page = write_report(Evaluation(relevance, gallery, gallery, measures, [result]), tmp_path, jpeg)
+    protocol = ProtocolResult(relevance, gallery, gallery, measures, [result])
+    page = write_report(Evaluation([protocol], "many"), tmp_path, jpeg)
     assert page.stat().st_size < 200_000
     assert "9,970 more" in page.read_text("utf-8")
 
 
-def test_a_result_with_any_shared_label_is_no_confusion(tmp_path):
-    (tmp_path / "t.csv").write_text("path,label,split\nq,a,query\nr,a,\nr,b,\ns,b,\nt,b,\n")
-    relevance = build_relevance(tmp_path / "t.csv", images(list("qrstu")))
-    pairs = confusion(relevance, np.array([[1, 2, 3, 4, -1]]))
-    assert list(zip(pairs.asked, pairs.found, pairs.shares, strict=True)) == [
-        (0, 1, 0.5),
-        (0, 0, 0.25),
+def test_only_what_ranks_ahead_of_a_relevant_image_is_a_confusion(tmp_path):
+    (tmp_path / "t.csv").write_text("path,label,split\nq,a,query\nr,a,\nr,b,\ns,b,\nt,b,\nv,c,\n")
+    relevance = build_relevance(tmp_path / "t.csv", images(list("qrstuv")))
+    rows = confusion(relevance, np.array([[2, 4, 3, 1, 5, -1]])).mistakes(relevance.classes)
+    assert rows.to_pylist() == [
+        {"class": "a", "ahead": "b", "times": 2, "share": 0.5},
+        {"class": "a", "ahead": None, "times": 1, "share": 0.25},
     ]
 
 
 @pytest.mark.parametrize("block", [1, 30])
 def test_trec_files_give_the_same_scores(evaluation, vectors, tmp_path, monkeypatch, block):
     monkeypatch.setattr(trec, "_LINES_AT_ONCE", 50)
-    relevance, gallery = evaluation.relevance, evaluation.gallery
+    relevance, gallery = evaluation.protocols[0].relevance, evaluation.protocols[0].gallery
     nearest = np.pad(rank(relevance, vectors), [(0, 0), (0, 1)], constant_values=-1)
     run = b"".join(
         trec.trec_lines(
@@ -165,6 +184,4 @@ def test_markdown_shows_text_as_it_is():
 
 
 def test_latex_shows_text_as_it_is():
-    lines = to_latex(pa.table({"a_b": ["[\\x{1}] 5% &\n--"], "n": [0.5]})).splitlines()
-    assert lines[:3] == [r"\begin{tabular}{lr}", r"\toprule", r"a\_b & n \\"]
-    assert lines[4] == r"{[}\textbackslash{}x\{1\}{]} 5\% \& -{}- & 0.5000 \\"
+    assert latex_text("[\\x{1}] 5% &\n--") == r"{[}\textbackslash{}x\{1\}{]} 5\% \& -{}-"

@@ -1,13 +1,17 @@
 """Small evaluations made by brute force."""
 
 import hashlib
+import pickle
 
 import numpy as np
 import pyarrow as pa
 
 from cbir_tasks.evaluation.judgments import Images
 from cbir_tasks.evaluation.measures import depth_needed, parse_measures, score_block
-from cbir_tasks.evaluation.results import Evaluation, RecipeResult
+from cbir_tasks.evaluation.outcome import Evaluation
+from cbir_tasks.evaluation.relevance import build_relevances
+from cbir_tasks.evaluation.results import ProtocolResult, RecipeResult
+from cbir_tasks.evaluation.truth import Truth
 from cbir_tasks.files.columns import strings
 from cbir_tasks.sources.roots import Root
 
@@ -19,6 +23,21 @@ def images(paths, contents=None, lacking=(), source=None):
     prefixes = list(Root(place=source).prefixes().items()) if source else []
     usable = np.array([path not in lacking for path in paths], bool)
     return Images(strings(paths), column, usable, prefixes)
+
+
+def build_relevance(labels, gallery, queries=None, query_labels=None, **options):
+    (relevance,) = build_relevances(Truth(labels, query_labels), gallery, queries, **options)
+    return relevance
+
+
+def wanted(relevance, gallery, queries=None):
+    """For each query's path, the paths relevant to it."""
+    relevance = pickle.loads(pickle.dumps(relevance))
+    paths, asked = gallery.paths.to_pylist(), (queries or gallery).paths.to_pylist()
+    found = [[paths[row] for row in relevance.relevant_to(i)[0]] for i in range(len(relevance.own))]
+    assert relevance.sizes.tolist() == list(map(len, found))
+    assert (np.diff(relevance.sets) >= 0).all()
+    return dict(zip([asked[row] for row in relevance.queries], found, strict=True))
 
 
 def rank(relevance, vectors):
@@ -60,4 +79,6 @@ def evaluate(relevance, gallery, vectors_by_recipe, names=None):
         for name, vectors in vectors_by_recipe.items()
     ]
     provenance = {"store": "photos.cbir", "snapshot": 3, "versions": {"cbir": "0.1.0"}}
-    return Evaluation(relevance, gallery, gallery, measures, results, provenance)
+    return Evaluation(
+        [ProtocolResult(relevance, gallery, gallery, measures, results)], "photos", provenance
+    )
