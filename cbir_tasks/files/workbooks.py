@@ -12,9 +12,11 @@ def sheets_as_csv(data: bytes, name: str) -> dict[str, bytes]:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=True)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        sheets = {title: _rows(book.get_sheet_by_name(title)) for title in shown}
+        sheets = {
+            title: _rows(book.get_sheet_by_name(title, load_merged_cells=True)) for title in shown
+        }
     except CalamineError as error:
         raise CbirError(
             f"{name} is no workbook that can be read ({error}). Save it again."

@@ -55,8 +55,8 @@ def test_the_table_and_the_figures_compile_in_a_paper(report, tmp_path):
     assert "interpolated precision" in text
 
     lines = (out / "summary.tex").read_text().splitlines()[5:8]
-    best = int(np.argmax([row["mAP"] for row in evaluation]))
-    assert [line.count("textbf") for line in lines] == [2 * (n == best) for n in range(3)]
+    best = {f"{pick(r[n] for r in evaluation):.4f}" for pick, n in ((max, "mAP"), (min, "ANMRR"))}
+    assert set(re.findall(r"textbf\{(.*?)\}", "".join(lines))) == best
     assert [line.count("dagger") for line in lines] == [0, 2, 0]
 
 
