@@ -118,7 +118,8 @@ def import_vectors(as_json: bool, **settings: Any) -> None:
 def annotate(store: str, table: str | None, drop: tuple[str, ...], as_json: bool) -> None:
     """Attach your own columns to images, to filter on them.
 
-    TABLE is CSV, TSV or Parquet with a `path` column. Re-indexing keeps the columns.
+    TABLE is CSV, TSV, JSON Lines, Parquet or xlsx, with a `path` column. Re-indexing keeps the
+    columns.
 
     \b
     Example:

@@ -42,8 +42,9 @@ def judge_qrels(
     """Each listed query wants the images that it gives a gain above zero."""
     query_ids, image_ids, words = (whole(table[column]) for column in PAIR_COLUMNS)
     if len(wrong := np.flatnonzero(~spelled(words, _GAIN))):
+        query, image, word = (table[column][wrong[0]].as_py() or "" for column in PAIR_COLUMNS)
         raise CbirError(
-            f"{name} gives {image_ids[wrong[0]].as_py()!r} the gain {words[wrong[0]].as_py()!r}. "
+            f"For the query {query!r}, {name} gives {image!r} the gain {word!r}. "
             "Write a number, or junk."
         )
     gains = np.array(pc.replace_substring(pc.ascii_lower(words), "junk", "nan").cast(pa.float32()))
