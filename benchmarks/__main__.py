@@ -14,7 +14,8 @@ from pathlib import Path
 if __name__ == "__main__":
     os.environ.update(AWS_EC2_METADATA_DISABLED="true", DO_NOT_TRACK="1", ORT_DISABLE_TELEMETRY="1")
     os.environ["PREFECT_SERVER_ANALYTICS_ENABLED"] = "false"
-    os.environ.pop("PREFECT_API_URL", None)
+    for name in ("PREFECT_API_URL", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
     # An installed package has its bytecode, whatever PYTHONDONTWRITEBYTECODE says.
     for package in ("cbir_tasks", "cli", "flows"):
         compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)

@@ -8,18 +8,39 @@ from functools import partial
 import numpy as np
 
 import cbir_tasks as cbir
+from cbir_tasks.runtime.threads import cores
 
 from . import baselines
-from .harness import CBIR, DATA, Row, command, faster, peak_bytes, seconds, under, within
+from .harness import (
+    CBIR,
+    DATA,
+    Row,
+    command,
+    faiss_seconds,
+    faster,
+    peak_bytes,
+    seconds,
+    under,
+    within,
+)
 from .inputs import classes, vector_store
 
 _METRIC_LEARNING = """
-import sys, time, numpy, torch
+import json, sys, time, faiss, numpy, torch
+from pytorch_metric_learning.distances import LpDistance
 from pytorch_metric_learning.utils.accuracy_calculator import AccuracyCalculator
-vectors, labels = (torch.from_numpy(numpy.load(f"{sys.argv[1]}/{n}.npy")) for n in "vl")
-start = time.perf_counter()
-AccuracyCalculator(include=("mean_average_precision",), k=None).get_accuracy(vectors, labels)
-open(f"{sys.argv[1]}/seconds", "w").write(str(time.perf_counter() - start))
+from pytorch_metric_learning.utils.inference import CustomKNN
+folder, neighbors, threads, turns = sys.argv[1:]
+torch.set_num_threads(int(threads))
+faiss.omp_set_num_threads(int(threads))
+vectors, labels = (torch.from_numpy(numpy.load(f"{folder}/{n}.npy")) for n in "vl")
+knn = CustomKNN(LpDistance(normalize_embeddings=False), 1000) if neighbors == "torch" else None
+calculator, times = AccuracyCalculator(("mean_average_precision",), k=None, knn_func=knn), []
+for _ in range(int(turns)):
+    start = time.perf_counter()
+    (found,) = calculator.get_accuracy(vectors, labels).values()
+    times.append(time.perf_counter() - start)
+print(json.dumps([min(times), found]))
 """
 
 
@@ -47,17 +68,24 @@ def bench_full_ranking(scratch):
 
 
 def bench_metric_learning(scratch):
-    vectors, labels = classes(10_000, 100, 1)
-    np.save(scratch / "v.npy", vectors)
-    np.save(scratch / "l.npy", labels)
-    store = vector_store(scratch / "store", vectors, labels)
-    (ours,) = seconds(lambda: cbir.evaluate(store, measures="mAP"))
-    theirs = peak_bytes(sys.executable, "-c", _METRIC_LEARNING, scratch)
-    peer = float((scratch / "seconds").read_text())
-    yield faster("mAP, 10,000 x 128, against pytorch-metric-learning", ours, peer, 50)
-    used = peak_bytes(CBIR, "evaluate", store, "--measure", "mAP")
-    sizes = f"{used / 1e6:,.0f} MB", f"{theirs / 1e6:,.0f} MB"
-    yield Row("Its peak memory", *sizes, f"{used / theirs:.3f} of it", "0.1", 10 * used <= theirs)
+    """The peer gets the quicker of its two ways to find neighbors, and its best thread count."""
+    for name, kinds, spread in ("100 separated", 100, 1), ("12 blurred", 12, 0.15):
+        vectors, labels = classes(10_000, kinds, spread)
+        np.save(scratch / "v.npy", vectors)
+        np.save(scratch / "l.npy", labels)
+        evaluate = partial(cbir.evaluate, vector_store(scratch / name, vectors, labels))
+        (ours,), ours_found = seconds(partial(evaluate, measures="mAP")), evaluate()[0]["mAP"]
+        peer = sys.executable, "-c", _METRIC_LEARNING, scratch
+        settings = [(way, count) for way in ("faiss", "torch") for count in {1, cores()}]
+        _, *best = min((json.loads(command(*peer, *each, 1))[0], *each) for each in settings)
+        theirs, found = json.loads(command(*peer, *best, 3))
+        assert abs(found - ours_found) < 1e-4
+        work = f"mAP, 10,000 x 128, {name} classes, against pytorch-metric-learning"
+        yield faster(f"{work} ({best[0]}, {best[1]} threads)", ours, theirs, 50)
+    used = peak_bytes(CBIR, "evaluate", scratch / name, "--measure", "mAP")
+    least = min(peak_bytes(*peer, way, cores(), 1) for way in ("faiss", "torch"))
+    sizes = f"{used / 1e6:,.0f} MB", f"{least / 1e6:,.0f} MB"
+    yield Row("Its peak memory", *sizes, f"{used / least:.3f} of it", "0.1", 10 * used <= least)
 
 
 def bench_top_k(scratch):
@@ -74,12 +102,10 @@ def bench_top_k(scratch):
             for columns in np.split(vectors, 25):
                 np.matmul(rows, columns.T, out=out)
 
-    ours, theirs, floor = seconds(
-        lambda: cbir.evaluate(store, measures=["P@10", "nDCG@10"]),
-        lambda: flat.search(vectors, 11),
-        products,
-        repeat=1,
-    )
+    evaluate, found = partial(cbir.evaluate, store, measures=["P@10", "nDCG@10"]), []
+    ours, floor = seconds(evaluate, products, repeat=2)
+    theirs = faiss_seconds(lambda: found.append(flat.search(vectors, 11)[1][:, 1:]), repeat=1)
+    assert abs((labels[found[0]] == labels[:, None]).mean() - evaluate()[0]["P@10"]) < 1e-5
     yield faster("Top-10 measures, 100,000 x 128, against FAISS flat", ours, theirs, 1)
     yield within("The same, against the matrix products alone", ours, floor, 1.3)
 

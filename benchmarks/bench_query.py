@@ -6,8 +6,7 @@ import numpy as np
 
 import cbir_tasks as cbir
 
-from .bench_survey import KERNELS
-from .harness import CBIR, DATA, Row, command, duration, faster, seconds, within
+from .harness import CBIR, DATA, Row, command, duration, faiss_seconds, faster, seconds, within
 from .inputs import classes, crops, vector_store
 
 _IMPORTS = """
@@ -37,14 +36,12 @@ def bench_million(scratch):
         int(path.partition("/")[2]) for path in store.query(vector=queries[:16])["path"].to_pylist()
     ]
     assert found == flat.search(queries[:16], 10)[1].ravel().tolist()
-    ours, theirs = seconds(
-        lambda: [store.query(vector=query) for query in queries[:50]],
-        lambda: [flat.search(query[None], 10) for query in queries[:50]],
-    )
+    (ours,) = seconds(lambda: [store.query(vector=query) for query in queries[:50]])
+    theirs = faiss_seconds(lambda: [flat.search(query[None], 10) for query in queries[:50]])
     work = f"One query, 1,000,000 x 128, against FAISS flat (view: {duration(building)})"
     yield faster(work, ours / 50, theirs / 50, 2)
-    times = seconds(lambda: store.query(vector=queries), lambda: flat.search(queries, 10))
-    yield faster("A batch of 1,000", *times, 1)
+    (ours,) = seconds(lambda: store.query(vector=queries))
+    yield faster("A batch of 1,000", ours, faiss_seconds(lambda: flat.search(queries, 10)), 1)
 
 
 def bench_images(scratch):
@@ -54,12 +51,10 @@ def bench_images(scratch):
     times = seconds(
         lambda: command(CBIR, "query", scratch / "store", image),
         lambda: command(sys.executable, "-c", _IMPORTS),
-        lambda: command(sys.executable, "-c", KERNELS),
         repeat=7,
     )
     work = f"`cbir query IMAGE` among 100,000, against imports (view: {duration(building)})"
-    yield within(work, times[0], times[1], 1.5)
-    yield within("The same, against imports and one trivial kernel", times[0], times[2], 1.5)
+    yield within(work, *times, 1.5)
 
     scanned = sum(part.codes.nbytes for part in store._view(None).index.parts) / len(store)
     yield Row(
@@ -74,9 +69,7 @@ def bench_images(scratch):
     view, paths = store.features(scaled=True).compute(), store.table()["path"].to_pylist()[::2000]
     (building,) = seconds(lambda: store.query(id=paths[0], rerank=True), repeat=1)
     flat = flat_index(view)
-    ours, theirs = seconds(
-        lambda: [store.query(id=path, rerank=True) for path in paths],
-        lambda: [flat.search(np.array([row]), 10) for row in view[::2000]],
-    )
+    (ours,) = seconds(lambda: [store.query(id=path, rerank=True) for path in paths])
+    theirs = faiss_seconds(lambda: [flat.search(np.array([row]), 10) for row in view[::2000]])
     work = f"`--rerank` among 100,000, against FAISS flat (graph: {duration(building)})"
     yield within(work, ours / len(paths), theirs / len(paths), 20)

@@ -119,7 +119,8 @@ def bench_distances(scratch):
 def bench_classes(scratch):
     for kinds, target in (1, 6), (5000, 2):
         store = vector_store(scratch / str(kinds), *classes(20_000, kinds, 1))
-        work = f"`evaluate`, 20,000 x 128 in {kinds:,} classes, against matrix products"
+        many = "1 class" if kinds == 1 else f"{kinds:,} classes"
+        work = f"`evaluate`, 20,000 x 128 in {many}, against matrix products"
         both = lambda store=store: cbir.evaluate(store), products(20_000, 20_000, 128)
         yield within(work, *seconds(*both, repeat=2), target)
     out = "--out", scratch / "report"

@@ -7,10 +7,19 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy  # noqa: F401 - it loads the OpenBLAS that is asked below
+from threadpoolctl import threadpool_info
+
 from cbir_tasks import Monitor
+from cbir_tasks.runtime.threads import cores
 
 DATA = Path(os.environ.get("CBIR_DATA", "../shared/data")).resolve()
 CBIR = str(Path(sys.executable).with_name("cbir"))
+
+# FAISS brings an older OpenBLAS, which takes a new CPU for a very old one and is then far slower.
+for _library in threadpool_info():
+    if _library["internal_api"] == "openblas" and "numpy" in _library["filepath"]:
+        os.environ.setdefault("OPENBLAS_CORETYPE", _library["architecture"])
 
 
 @dataclass
@@ -32,6 +41,18 @@ def seconds(*works, repeat=3, clock=time.perf_counter):
             work()
             best[number] = min(best[number], clock() - start)
     return best
+
+
+def faiss_seconds(work, repeat=3):
+    """FAISS's time at its best number of threads, which for a single query is often one."""
+    import faiss
+
+    times = []
+    for threads in sorted({1, cores()}):
+        faiss.omp_set_num_threads(threads)
+        times += seconds(work, repeat=repeat)
+    time.sleep(1)  # Its idle threads spin for a while, and would slow what is timed next.
+    return min(times)
 
 
 def command(*words):
