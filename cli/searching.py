@@ -1,5 +1,6 @@
 """The commands that search a store: query, list and serve."""
 
+import io
 import json
 import os
 import sys
@@ -62,13 +63,15 @@ def query(
     current = cbir_tasks.open_store(store, snapshot, monitor=Console())
     if k is not None or settings["max_distance"] is not None:
         settings["k"] = max(len(current), 1) if k is None else k
-    examples = [sys.stdin.buffer if image == "-" else image for image in images]
+    piped = io.BytesIO(sys.stdin.buffer.read() if "-" in images else b"")
+    piped.name = "<stdin>"
+    examples = [piped if image == "-" else image for image in images]
     results = current.query(examples, **settings)
     notes = results.schema.metadata or {}
     if measured := notes.get(b"cbir.recall"):
         tell(f"Recall, as measured on the store's own vectors: {measured.decode()}")
     if sheet:
-        current.show(results).save(sheet)
+        current.show(results, examples).save(sheet)
     if print0:
         _print_paths(results, current)
     elif not print_results(results, as_json, as_csv):

@@ -380,7 +380,8 @@ class Store:
             `recall`, the schema's metadata has the recall that was measured, as `cbir.recall`.
             Under `instances` or with `keypoints`, there are also `matches`, `verified`, `outline`
             and `query_outline`. Under `instances`, the metadata `cbir.not_found` lists as JSON
-            the queries that have no verified result.
+            the queries that have no verified result. `cbir.examples` tells `show` what each query
+            was made of.
 
         Example:
             >>> store.query("photos/cat/00.jpg", k=1, columns="width").to_pylist()
@@ -393,6 +394,7 @@ class Store:
         from ..search.describing import with_values
         from ..search.examples import gather
         from ..search.filters import select
+        from ..search.origins import with_origins
         from ..search.querying import Search
         from ..search.reranking import Reranker
 
@@ -431,7 +433,8 @@ class Store:
             like = with_values(view, like, self._monitor, checker)
             against = with_values(view, against, self._monitor)
             search = Search(view, k, self._reranker(view, rerank, checker), *options)
-        return search.together(like, against) if combine else search.each(like, explain)
+        results = search.together(like, against) if combine else search.each(like, explain)
+        return with_origins(results, like, against, combine)
 
     def prepare(
         self, recipe: RecipeLike | None = None, *, rerank: bool = False, recall: float | None = None
@@ -519,12 +522,13 @@ class Store:
         stored = self._snapshot.paths[row_of(self._snapshot, path)].as_py()
         return thumbnail(self._snapshot.read_file, stored, side)
 
-    def show(self, results: TableLike | Several[Place]) -> Sheet:
+    def show(self, results: TableLike | Several[Place], images: Several[Any] = None) -> Sheet:
         """Thumbnails of up to 2,000 images, for a notebook or to save as a file.
 
         Args:
             results: A pandas, Polars or Arrow table or a table file with a `path` column, or paths.
                 The results of `query` are shown by query, and those of `duplicates` by group.
+            images: What was given to `query` as `images`, if those are not local files.
 
         Example:
             >>> store.show(store.query(id="cat/00.jpg")).save("results.html")
@@ -532,7 +536,7 @@ class Store:
         """
         from ..reports.sheets import make_sheet
 
-        return make_sheet(results, self._snapshot)
+        return make_sheet(results, self._snapshot, several(images))
 
     @cached_property
     def _worded(self) -> set[str]:

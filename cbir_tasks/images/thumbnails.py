@@ -9,6 +9,9 @@ from ..errors import CbirError
 from ..kernels.arrays import Pixels
 from .decoding import decode
 
+_WORKING_SIDE = 384
+"""The longer side of a working image is at least this, unless the picture is smaller."""
+
 
 def small_jpeg(pixels: Pixels, side: int) -> bytes:
     """The pixels, reduced to fit a square of this side."""
@@ -18,14 +21,17 @@ def small_jpeg(pixels: Pixels, side: int) -> bytes:
     return buffer.getvalue()
 
 
-def source_pixels(read: Callable[[str], bytes], path: str) -> Pixels | None:
-    """The working image of the file that `read` gives; None if it is not to be had."""
+def source_pixels(read: Callable[[str], bytes], path: str, side: int = 0) -> Pixels | None:
+    """The file that `read` gives, at no less than this side if it has that; None if not to be had.
+
+    Without a side, it is the working image.
+    """
     try:
-        return decode(read(path)).pixels
+        return decode(read(path), zoom=max(1, -(-side // _WORKING_SIDE))).pixels
     except (OSError, CbirError):
         return None
 
 
 def thumbnail(read: Callable[[str], bytes], path: str, side: int = 160) -> bytes | None:
-    pixels = source_pixels(read, path)
+    pixels = source_pixels(read, path, side)
     return None if pixels is None else small_jpeg(pixels, side)

@@ -3,16 +3,15 @@
 import html
 import io
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from PIL import Image, ImageDraw
 
 from ..errors import CbirError
 from ..files.columns import put, strings, take
@@ -20,10 +19,12 @@ from ..files.locations import Place
 from ..files.names import to_name
 from ..files.paths import match_paths
 from ..files.tables import is_table, read_paths, read_table
-from ..images.decoding import decode
-from ..images.thumbnails import small_jpeg, thumbnail
+from ..images.thumbnails import small_jpeg
 from ..runtime.threads import threads
+from ..search.examples import Example, name_of
+from ..search.origins import Origin, query_name, read_origins
 from ..store.snapshot import Snapshot
+from .cards import ACROSS, SIDE, Card, draw_cards
 from .duplicates import Review
 from .outlines import outlined
 from .output import replace_file
@@ -31,18 +32,6 @@ from .pages import render
 
 _MOST_CARDS = 2000
 _MATCH_COLUMNS = {"matches", "verified", "outline", "query_outline"}
-_SIDE, _ACROSS = 160, 6
-
-
-@dataclass
-class Card:
-    path: str
-    caption: str
-    role: str = ""
-    badge: str = ""
-    jpeg: bytes | None = field(default=None, repr=False)
-    outline: Any = None
-    verified: bool = False
 
 
 @dataclass(repr=False)
@@ -71,42 +60,23 @@ class Sheet:
         if suffix.startswith(".htm"):
             content.write(self.html().encode())
         else:
-            self._draw().save(content, "PNG" if suffix == ".png" else "JPEG")
+            drawn = draw_cards([cards for _, cards in self.rows])
+            drawn.save(content, "PNG" if suffix == ".png" else "JPEG")
         replace_file(Path(file), content.getvalue())
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's style out of the notebook's.
-        height = min(800, 120 + sum(60 + 190 * -(-len(row) // _ACROSS) for _, row in self.rows))
+        height = min(800, 120 + sum(60 + 190 * -(-len(row) // ACROSS) for _, row in self.rows))
         style = f"width:100%;height:{height}px;border:0"
         page = html.escape(self.html())
         return f'<div><iframe sandbox style="{style}" srcdoc="{page}"></iframe></div>'
 
-    def _draw(self) -> Image.Image:
-        lines = [row[s : s + _ACROSS] for _, row in self.rows for s in range(0, len(row), _ACROSS)]
-        wide, tall = _SIDE + 8, _SIDE + 24
-        lines = lines[: 65000 // tall]  # JPEG's limit.
-        sheet = Image.new("RGB", (_ACROSS * wide + 8, len(lines) * tall + 8), "white")
-        draw = ImageDraw.Draw(sheet)
-        for y, line in enumerate(lines):
-            for x, card in enumerate(line):
-                left, top = 8 + x * wide, 8 + y * tall
-                color = "#d3e3f8" if card.role == "query" else "#f4f5f7"
-                draw.rectangle((left, top, left + _SIDE - 1, top + _SIDE - 1), color)
-                if card.jpeg:
-                    small = Image.open(io.BytesIO(card.jpeg))
-                    small.thumbnail((_SIDE, _SIDE))
-                    sheet.paste(
-                        small,
-                        (left + (_SIDE - small.width) // 2, top + (_SIDE - small.height) // 2),
-                    )
-                room = min(22, max(26 - len(card.badge), 8))
-                text = " ".join(f"{card.badge}  {card.path[-room:]}".splitlines())
-                draw.text((left, top + _SIDE + 2), text, "black", font_size=11)
-        return sheet
 
+def make_sheet(images: Any, snapshot: Snapshot, given: Sequence[Any] = ()) -> Sheet:
+    """A sheet of the images in the column `path`, arranged by what other columns there are.
 
-def make_sheet(images: Any, snapshot: Snapshot) -> Sheet:
-    """A sheet of the images in the column `path`, arranged by what other columns there are."""
+    `given` are the pictures that any queries were made with.
+    """
     table = _as_table(images)
     if review := Review.of(table, snapshot, _MOST_CARDS):
         return _copies_sheet(review)
@@ -123,23 +93,41 @@ def make_sheet(images: Any, snapshot: Snapshot) -> Sheet:
         rows = [(f"Group {n}", list(map(_copy, g))) for n, g in groupby(shown, itemgetter("group"))]
     elif names >= {"query", "rank", "distance"}:
         title = "Nearest images"
-        rows = [_answer(name, list(found)) for name, found in groupby(shown, itemgetter("query"))]
+        origins = read_origins(images) if isinstance(images, pa.Table) else []
+        known = {query_name(examples): examples for examples in origins}
+        rows = [
+            _answer(name, list(found), known.get(name))
+            for name, found in groupby(shown, itemgetter("query"))
+        ]
     else:
         title, cards = "Images", [Card(row["path"], row["path"]) for row in shown]
         rows = [(f"{len(table):,} in all", cards)] if cards else []
 
+    at_hand = {name_of(image, number): image for number, image in enumerate(given)}
+
     def load(card: Card) -> None:
-        if snapshot.find(card.path) is not None:
-            card.jpeg = thumbnail(snapshot.read_file, card.path, _SIDE)
-        else:
-            with suppress(OSError, ValueError, CbirError):
-                if (file := Path(to_name(card.path))).is_file():
-                    card.jpeg = small_jpeg(decode(file.read_bytes()).pixels, _SIDE)
+        with suppress(OSError, ValueError, CbirError):
+            card.jpeg = _picture(card, snapshot, at_hand if card.role == "query" else {})
         if card.jpeg and card.outline is not None:
             card.jpeg = outlined(card.jpeg, card.outline, card.verified)
 
     list(threads().map(load, [card for _, row in rows for card in row]))
     return Sheet(title, rows, max(len(table) - _MOST_CARDS, 0))
+
+
+def _picture(card: Card, snapshot: Snapshot, at_hand: Mapping[str, Any]) -> bytes | None:
+    """A stored image, unless the card is known to be of another file with the same path."""
+    if card.kind in ("words", "vector"):
+        return None
+    row = None if card.kind == "outside" else snapshot.find(card.path)
+    example = Example(card.path, -1 if row is None else row, crop=card.crop)
+    if row is None:
+        example.image = at_hand.get(card.path, file := Path(to_name(card.path)))
+        if example.image is file and not file.is_file():
+            return None
+        if hasattr(example.image, "seekable") and example.image.seekable():
+            example.image.seek(0)
+    return small_jpeg(example.pixels(snapshot, [1])[0], SIDE)
 
 
 def _copies_sheet(review: Review) -> Sheet:
@@ -153,13 +141,26 @@ def _copy(row: dict[str, Any]) -> Card:
     return Card(row["path"], row["path"], role, row["kind"], row.get("jpeg"))
 
 
-def _answer(name: str, results: list[dict[str, Any]]) -> tuple[str, list[Card]]:
-    query, cards = Card(name, name, "query", "query"), list(map(_result, results))
+def _answer(
+    name: str, results: list[dict[str, Any]], examples: list[Origin] | None
+) -> tuple[str, list[Card]]:
+    if examples is None:  # A stored query is never among its own results.
+        is_outside = any(row["path"] == name for row in results)
+        examples = [Origin(name, "outside" if is_outside else "stored")]
+    queries, cards = list(map(_example, examples)), list(map(_result, results))
     if "verified" in results[0]:
-        query.outline, query.verified = results[0]["query_outline"], cards[0].verified
+        if len(queries) == 1:  # An outline lies on the whole picture, and shows the part itself.
+            queries[0].outline, queries[0].verified = results[0]["query_outline"], cards[0].verified
+            queries[0].crop = None if queries[0].outline is not None else queries[0].crop
         if not any(card.verified for card in cards):
-            name, query.badge = f"{name}: not found, since no result is verified", "not found"
-    return name, [query, *cards]
+            name, queries[0].badge = f"{name}: not found, since no result is verified", "not found"
+    return name, [*queries, *cards]
+
+
+def _example(origin: Origin) -> Card:
+    role, badge = ("miss", "unlike") if origin.unlike else ("query", "query")
+    badge += ", cropped" * bool(origin.crop)
+    return Card(origin.name, origin.name, role, badge, kind=origin.kind, crop=origin.crop)
 
 
 def _result(row: dict[str, Any]) -> Card:

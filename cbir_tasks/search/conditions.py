@@ -21,6 +21,12 @@ from ..kernels.arrays import Array
 from ..store.snapshot import Snapshot
 
 _CONDITION = re.compile(r"\s*([^<>=!~]+?)\s*(<=|>=|!=|==|=|<|>|~)\s*(.*?)\s*", re.DOTALL)
+# A condition, a word that joins, and what starts as another condition does.
+_JOINED = re.compile(
+    r"""([^<>=!~]+[<>=!~]+\s*(?:"[^"]*"|'[^']*'|[^"'\s].*?))\s+(and|or|&&?|\|\|?)\s+"""
+    r"((?:(?!\s(?:and|or)\s)[^<>=!~])+(?:[<>=~]|!=).*)",
+    re.IGNORECASE | re.DOTALL,
+)
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)\s*(?:([kmgt])(i?))?b?", re.I)
 _UNIT = re.compile(r"^(.*?)\s*((?:[kmgt]i?)?b?)$", re.I | re.DOTALL)
 # Months, or times of day, whose order as text is their true one.
@@ -30,6 +36,14 @@ _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 
 def meets(snapshot: Snapshot, condition: str) -> Array:
     """Which images meet the condition. One without a value in its column never does."""
+    if joined := _JOINED.fullmatch(condition):
+        first, word, rest = joined.groups()
+        if word.lower() not in ("and", "&", "&&"):
+            raise CbirError(
+                f"Conditions can be joined by 'and', but not by {word!r} as in {condition!r}. "
+                "If that is part of a value, put the value in quotes."
+            )
+        return np.asarray(meets(snapshot, first) & meets(snapshot, rest))
     if not (parsed := _CONDITION.fullmatch(condition)):
         raise CbirError(f"Cannot read the condition {condition!r}. Write it as in 'size > 2MB'.")
     name, test, text = parsed.groups()

@@ -53,7 +53,7 @@ class Example:
                 return [decoding.from_array(self.image, self.crop, z).pixels for z in zooms]
             if isinstance(self.image, Image.Image):
                 return [decoding.working_image(self.image, self.crop, zoom=z).pixels for z in zooms]
-            data = _stored_file(snapshot, self.name) if self.row >= 0 else _contents(self.image)
+            data = _stored_file(snapshot, self.name) if self.row >= 0 else contents_of(self.image)
             return [decoding.decode(data, self.crop, zoom=z).pixels for z in zooms]
         except BadImageError as error:
             raise BadImageError(f"Cannot use {self.name} as a query: {error}.") from None
@@ -86,7 +86,7 @@ def gather(
         if _is_folder(image):
             examples += _in_folder(image)
         else:
-            examples.append(Example(_name(image, number), image=image))
+            examples.append(Example(name_of(image, number), image=image))
     for path in paths:
         row = row_of(snapshot, os.fspath(path))
         examples.append(Example(snapshot.paths_at(np.array([row]))[0].as_py(), row))
@@ -129,7 +129,7 @@ def _in_folder(folder: Place) -> list[Example]:
         raise CbirError(f"Cannot list {path} in {source}: {reason}.")
     if not len(listing.files):
         raise CbirError(f"Found no images in {source} to use as queries.")
-    typed = _name(folder, 0).partition("?")[0] if "://" in str(source) else _name(folder, 0)
+    typed = name_of(folder, 0).partition("?")[0] if "://" in str(source) else name_of(folder, 0)
     return [
         Example(f"{typed.rstrip('/')}/{path}", image=_Listed(source, path))
         for path in listing.files["path"].to_pylist()
@@ -143,7 +143,7 @@ def _stored_file(snapshot: Snapshot, path: str) -> bytes:
         raise CbirError(f"Cannot read {path} from the source: {why(error)}.") from None
 
 
-def _name(image: Any, number: int) -> str:
+def name_of(image: Any, number: int) -> str:
     if not isinstance(image, str | os.PathLike):
         image = getattr(image, "name", None) or getattr(image, "filename", None)
     if isinstance(image, str | os.PathLike) and image:
@@ -151,7 +151,7 @@ def _name(image: Any, number: int) -> str:
     return f"image {number}"
 
 
-def _contents(image: Any) -> bytes:
+def contents_of(image: Any) -> bytes:
     if isinstance(image, bytes | bytearray | memoryview):
         return bytes(image)
     if hasattr(image, "read"):

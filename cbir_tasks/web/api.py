@@ -11,7 +11,17 @@ from .. import __version__
 from . import browsing, searching
 from .failures import answer_failures
 from .following import Follower, Use
-from .models import Browse, Failure, Folders, ImagePage, Info, Results, SearchRequest, StoredPath
+from .models import (
+    MAX_SIDE,
+    Browse,
+    Failure,
+    Folders,
+    ImagePage,
+    Info,
+    Results,
+    SearchRequest,
+    StoredPath,
+)
 from .thumbnails import ThumbnailCache
 from .workload import Lane, Uploads
 
@@ -65,9 +75,11 @@ def application(follower: Follower) -> FastAPI:
         return await listings.run(lambda: browsing.browse(follower.store, asked))
 
     @app.get("/api/folders")
-    async def folders(folder: StoredPath = "") -> Folders:
+    async def folders(
+        folder: StoredPath = "", offset: Annotated[int, Query(ge=0, le=2**40)] = 0
+    ) -> Folders:
         """The folders directly inside one, by default the top."""
-        return await listings.run(lambda: browsing.subfolders(follower.store, folder))
+        return await listings.run(lambda: browsing.subfolders(follower.store, folder, offset))
 
     @app.get("/api/search")
     async def search(asked: Annotated[SearchRequest, Query()]) -> Results:
@@ -93,7 +105,7 @@ def application(follower: Follower) -> FastAPI:
     async def thumbnail(
         request: Request,
         path: StoredPath,
-        side: Annotated[int, Query(ge=16, le=1024)] = 320,
+        side: Annotated[int, Query(ge=16, le=MAX_SIDE)] = 320,
         v: str = "",
     ) -> Response:
         """An indexed image as a JPEG that fits a square of this side."""

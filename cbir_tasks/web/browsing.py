@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlencode
 
+import numpy as np
 import pyarrow as pa
 import xxhash
 
@@ -25,15 +26,17 @@ def describe(store: Store) -> Info:
 def browse(store: Store, asked: Browse) -> ImagePage:
     check_folders(asked.folder)
     rows = store.select(folder=asked.folder, glob=asked.glob, where=asked.where)
+    if asked.path:
+        rows = rows[np.isin(rows, [row for row in map(store.find, asked.path) if row is not None])]
     shown = items(store, rows[asked.offset : asked.offset + asked.limit].tolist())
     images = [Item(**item) for item in shown]
     return ImagePage(snapshot=store.snapshot, total=len(rows), offset=asked.offset, images=images)
 
 
-def subfolders(store: Store, folder: str) -> Folders:
+def subfolders(store: Store, folder: str, offset: int) -> Folders:
     check_folders([folder])
     found = store.folders(folder)
-    folders = [Folder(**each) for each in found[:MAX_RESULTS].to_pylist()]
+    folders = [Folder(**each) for each in found[offset : offset + MAX_RESULTS].to_pylist()]
     return Folders(snapshot=store.snapshot, total=len(found), folders=folders)
 
 

@@ -10,6 +10,7 @@ MAX_UPLOAD_PIXELS = 64_000_000
 MAX_RESULTS = 1000
 MAX_EXAMPLES = 32
 MAX_FILTERS = 8
+MAX_SIDE = 2048
 
 StoredPath = Annotated[str, StringConstraints(max_length=2048)]
 Pattern = Annotated[str, StringConstraints(max_length=200)]
@@ -28,6 +29,9 @@ class Filters(BaseModel):
 
 
 class Browse(Filters):
+    path: list[StoredPath] = Field(
+        [], max_length=2 * MAX_EXAMPLES, description="Only these, as far as they are indexed"
+    )
     offset: int = Field(0, ge=0, le=2**40)
     limit: int = Field(60, ge=1, le=MAX_RESULTS)
 

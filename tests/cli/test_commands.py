@@ -65,7 +65,17 @@ def test_info_query_and_evaluate_print_their_json(place):
     assert as_json("info", store, "--skipped") == [
         {"path": "empty.jpg", "reason": "the file is empty"}
     ]
-    found = as_json("query", store, "-", "-k", 2, input=(place / "in/brick/00.jpg").read_bytes())
+    found = as_json(
+        "query",
+        store,
+        "-",
+        "-k",
+        2,
+        "--sheet",
+        place / "piped.html",
+        input=(place / "in/brick/00.jpg").read_bytes(),
+    )
+    assert (place / "piped.html").read_text().count("data:image/jpeg") == 3
     assert found[0] == {"query": "<stdin>", "rank": 1, "path": "brick/00.jpg", "distance": 0}
     assert as_json("query", store, "--id", "brick/00.jpg", "-k", 1)[0]["path"] == found[1]["path"]
     (row,) = as_json("evaluate", store, "--out", place / "report")

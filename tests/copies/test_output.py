@@ -13,7 +13,7 @@ import cbir_tasks as cbir
 from cbir_cli import cli
 from tests.copies.scenes import age, indexed, photo
 from tests.support.album import CBIR
-from tests.web.test_page import browser  # noqa: F401
+from tests.support.browsers import browser  # noqa: F401
 
 MARKUP = '<b onload=x> & "it\'s" a very long name that must be shown whole.png'
 
@@ -65,6 +65,7 @@ def test_a_saved_or_narrowed_table_is_shown_too(store, tmp_path):
     store.show(found).save(tmp_path / "found.png")
 
 
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 def test_a_person_chooses_on_the_page_and_saves_the_list(store, source, tmp_path, browser):  # noqa: F811
     shutil.copy(source / "a.png", source / "a.png\nb.png")
     store = indexed(source)

@@ -16,8 +16,9 @@ import cbir_tasks as cbir
 from cbir_tasks.files.locations import forget_connections
 from cbir_tasks.files.storage import new_name, open_files
 from cbir_tasks.reports import output
+from cbir_tasks.reports.cards import Card
 from cbir_tasks.reports.ownership import RECORD
-from cbir_tasks.reports.sheets import Card, Sheet
+from cbir_tasks.reports.sheets import Sheet
 from tests.conftest import program
 from tests.support.servers import minio
 from tests.support.vectors import vector_store

@@ -86,3 +86,21 @@ def test_values_are_compared_by_what_they_mean(store, condition, paths):
 def test_text_is_never_silently_compared_with_a_date_or_a_number(store, condition, message):
     with pytest.raises(cbir.CbirError, match=message):
         store.query(vector=[0], where=condition)
+
+
+def test_conditions_are_joined_by_and_but_a_value_may_hold_that_word(tmp_path):
+    cbir.import_vectors(np.eye(3), tmp_path, list("abc"), "v")
+    titles = ["war and peace", "war and peace", "x and n > 1"]
+    cbir.annotate(tmp_path, {"path": list("abc"), "title": titles, "n": [1, 2, 3]})
+    store = cbir.open_store(tmp_path)
+    for condition, rows in {
+        "title ~ war AND n > 1": [1],
+        "title = war and peace": [0, 1],
+        "title = war and peace and n < 2 && path != b": [0],
+        "n > 0 and title = 'x and n > 1'": [2],
+    }.items():
+        assert store.select(where=condition).tolist() == rows
+    with pytest.raises(cbir.CbirError, match="but not by 'or'"):
+        store.select(where="title ~ war or n > 1")
+    with pytest.raises(cbir.CbirError, match="Did you mean 'title'"):
+        store.select(where="path ~ a and titel ~ war")

@@ -1,3 +1,4 @@
+import io
 import os
 import shutil
 from datetime import datetime
@@ -9,6 +10,7 @@ from PIL import Image
 
 import cbir_tasks as cbir
 from benchmarks import baselines
+from cbir_tasks.reports.cards import Card, draw_cards
 
 CAT = "cat/03.jpg"
 
@@ -223,3 +225,33 @@ def test_sheets_show_the_query_and_its_results(sample, sample_store, tmp_path):
         assert sheet.size == (1016, 376)
     assert (tmp_path / "sheet.html").read_text().count("data:image/jpeg") == 8
     assert "srcdoc" in page._repr_html_()
+
+
+def test_sheets_show_what_was_really_asked(sample, sample_store, tmp_path, monkeypatch):
+    def queries(results, *images):
+        ((_, cards),) = sample_store.show(results, *images).rows
+        return [
+            (card.badge, card.jpeg and Image.open(io.BytesIO(card.jpeg)).size) for card in cards
+        ]
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "cat").mkdir()
+    Image.new("RGB", (40, 80), "teal").save("cat/00.jpg")
+    query, stored = sample_store.query, queries(sample_store.query(id="cat/00.jpg", k=1))[0][1]
+    assert queries(query("cat/00.jpg", 1))[0] == ("query", (40, 80))
+    assert queries(query(id="cat/00.jpg", crop="0,0,0.25,0.25", k=1))[0] == (
+        "query, cropped",
+        (72, 48),
+    )
+    combined = query("cat/00.jpg", 1, id="cat/01.jpg", unlike_id="coffee/00.jpg")
+    assert queries(combined)[:3] == [("query", (40, 80)), ("query", stored), ("unlike", stored)]
+    pixels = np.zeros((30, 20, 3), np.uint8)
+    assert [queries(query(pixels, 1), *given)[0][1] for given in ([], [pixels])] == [None, (20, 30)]
+
+
+def test_a_drawn_sheet_has_accents():
+    def drawn(name):
+        return draw_cards([[Card(name, name)]]).tobytes()
+
+    assert drawn("caf\u00e9") == drawn("cafe\u0301")
+    assert len({drawn(name) for name in ("\u00e9", "\u00fc", "\u0142", "\u0436", "e")}) == 5

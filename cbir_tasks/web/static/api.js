@@ -2,17 +2,20 @@
 
 import { encode } from "./state.js";
 
+export class Unreachable extends Error {}
+
 export async function request(route, fields = {}, { body, signal } = {}) {
   let response;
   try {
     response = await fetch(`api/${route}${encode(fields)}`, { method: body ? "POST" : "GET", body, signal });
   } catch {
-    throw new Error("The server does not answer. Is cbir serve still running?");
+    throw new Unreachable("The server does not answer. Check the network, and that cbir serve still runs.");
   }
   if (response.ok) return response;
   const failure = await response.json().catch(() => ({}));
-  throw new Error(failure.error ?? `The server answered with status ${response.status}.`);
+  const Failure = response.status > 501 ? Unreachable : Error; // Such a fault may pass.
+  throw new Failure(failure.error ?? `The server answered with status ${response.status}.`);
 }
 
 export const ask = async (...call) => (await request(...call)).json();
-export const thumbnailOf = (path, side) => `api/thumbnail${encode({ path, side })}`;
+export const sized = (item, side) => `${item.thumbnail}&side=${side}`;

@@ -1,18 +1,19 @@
 // Everything around the grid: the query, its marks, the recipe and the filters.
 
-import { request, thumbnailOf } from "./api.js";
+import { request, sized } from "./api.js";
 import { cropper } from "./crop.js";
-import { $, chip, count, element, mark } from "./parts.js";
-import { NO_QUERY, filtersOf, fittingRecipes, hasKeypoints, isSearch, readState, recipeOf, uploads, wordsOf } from "./state.js";
+import { $, baseName, chip, count, element } from "./parts.js";
+import { NO_QUERY, fittingRecipes, hasKeypoints, isSearch, readState, recipeOf, uploads, wordsOf } from "./state.js";
 
 const FILTER_NAMES = { folder: "In ", glob: "Named ", where: "" };
 const without = (list, value) => list.filter((each) => each !== value);
 
-/** Wire up the controls to `go(changes)`. Returns the function that makes them show a state. */
+/** Wire up the controls to `go(changes)`. Returns the function that makes them show a state,
+ * given the store's info and the items of the search's stored examples. */
 export function controls(go) {
   const form = $("filters");
   const showCrop = cropper(
-    { frame: $("frame"), outline: $("box"), button: $("crop"), help: $("crop-keys") },
+    { frame: $("frame"), outline: $("box"), button: $("crop"), cancel: $("cancel-crop"), help: $("crop-keys") },
     (crop) => go({ crop }));
 
   $("uncrop").onclick = () => go({ crop: "" });
@@ -23,6 +24,7 @@ export function controls(go) {
   for (const id of ["rerank", "keypoints"]) {
     $(id).onchange = (event) => go({ [id]: event.target.checked ? "true" : "" });
   }
+  $("nearby").onchange = (event) => go({ folder: event.target.checked ? [readState().in] : [] });
   $("show-filters").onclick = (event) => {
     form.hidden = !form.hidden;
     event.target.ariaExpanded = !form.hidden;
@@ -40,7 +42,7 @@ export function controls(go) {
     go({ ...Object.fromEntries(filters), page: "" });
   };
 
-  function showQuery(state) {
+  function showQuery(state, examples) {
     const upload = uploads.get(state.upload);
     const good = state.text || state.upload ? state.id : state.id.slice(1);
     $("stage").hidden = $("crop").hidden = Boolean(state.text);
@@ -48,30 +50,31 @@ export function controls(go) {
       $("example-name").textContent = `“${state.text}”`;
     } else {
       $("example-name").textContent = state.upload ? (upload?.file.name ?? "") : state.id[0];
-      showExample(state.upload ? upload?.url : thumbnailOf(state.id[0], 768), upload);
+      const stored = examples.get(state.id[0]);
+      showExample(state.upload ? upload?.url : stored && sized(stored, 768), upload);
     }
     showCrop(state.crop);
     $("uncrop").hidden = !state.crop;
     for (const [id, field, paths] of [["good", "id", good], ["bad", "unlike_id", state.unlike_id]]) {
-      const unmark = (path) => go({ [field]: without(state[field], path) });
+      const unmark = (path) => go({ [field]: without(readState()[field], path) });
       $(id).hidden = !paths.length;
-      $(id).lastChild.replaceChildren(...paths.map((path) => mark(path, () => unmark(path))));
+      $(id).lastChild.replaceChildren(...paths.map((path) => mark(path, examples.get(path), () => unmark(path))));
     }
   }
 
   function showFilters(state) {
-    const chips = Object.entries(filtersOf(state)).flatMap(([name, values]) => {
-      form.elements[name].value = values.join("; ");
-      return values.map((value) => chip(FILTER_NAMES[name] + value, "×", `Remove the filter ${value}`,
-        () => go({ [name]: without(values, value), page: "" })));
+    const chips = Object.entries(FILTER_NAMES).flatMap(([name, words]) => {
+      form.elements[name].value = state[name].join("; ");
+      return state[name].map((value) => chip(words + value, "×", `Remove the filter ${value}`,
+        () => go({ [name]: without(readState()[name], value), page: "" })));
     });
     $("active").replaceChildren(...chips);
   }
 
-  return (state, info) => {
+  return (state, info, examples) => {
     $("summary").textContent = `${count(info.images, "image")} · snapshot ${info.snapshot}`;
     $("columns").textContent =
-      `Separate several with semicolons. A condition tests ${info.columns.join(", ")} with = != < <= > >= or ~ (contains).`;
+      `Separate several folders or names with semicolons. A condition tests ${info.columns.join(", ")} with = != < <= > >= or ~ (contains).`;
     $("recipe").replaceChildren(...fittingRecipes(state, info).map(({ name, description }) =>
       element("option", { value: name, title: description }, name)));
     $("recipe").value = recipeOf(state, info)?.name;
@@ -84,10 +87,20 @@ export function controls(go) {
     $("keypoints").checked = state.keypoints === "true";
     $("rerank").parentNode.hidden = hasKeypoints(state, info);
     $("keypoints").parentNode.hidden = hasKeypoints(state, info) || wordsOf(state) || !info.recipes.some((each) => each.keypoints);
+    $("nearby").parentNode.hidden = !state.in;
+    $("nearby").checked = state.folder.includes(state.in);
+    $("nearby-name").textContent = baseName(state.in);
     $("query").hidden = $("method").hidden = !isSearch(state);
     showFilters(state);
-    if (isSearch(state)) showQuery(hasKeypoints(state, info) ? { ...state, unlike_id: [] } : state);
+    if (isSearch(state)) showQuery(hasKeypoints(state, info) ? { ...state, unlike_id: [] } : state, examples);
   };
+}
+
+function mark(path, item, onclick) {
+  const image = item ? element("img", { src: item.thumbnail, alt: "" }) : baseName(path);
+  if (item) image.onerror = () => image.replaceWith(baseName(path));
+  const label = `Unmark ${path}`;
+  return element("li", {}, element("button", { type: "button", title: label, ariaLabel: label, onclick }, image));
 }
 
 function onWords(form, use) {
@@ -115,6 +128,10 @@ function showExample(url, upload) {
     upload.url = URL.createObjectURL(await response.blob());
     if (image.src === url) image.src = upload.url;
   };
-  if (url) image.src = url;
-  else shown(false);
+  if (!url) {
+    image.removeAttribute("src");
+    shown(false);
+  } else if (image.getAttribute("src") !== url || !image.naturalWidth) {
+    image.src = url;
+  }
 }

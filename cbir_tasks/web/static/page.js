@@ -1,121 +1,107 @@
 // Show the state in the address: a page of the collection, or the results of a search.
 
-import { ask } from "./api.js";
+import { Unreachable, ask } from "./api.js";
 import { controls } from "./controls.js";
+import { showFolders } from "./folders.js";
+import { card, focusCard, steer } from "./grid.js";
 import { acceptFiles } from "./intake.js";
-import { $, card, chip, count, element, onFollow, steer } from "./parts.js";
-import { NO_QUERY, addressOf, filtersOf, hasKeypoints, isSearch, keepUpload, readState, recipeOf, uploads, wordsOf } from "./state.js";
+import { browse, findExamples, search } from "./loading.js";
+import { notify } from "./notices.js";
+import { $, baseName, ignoreSecondClicks, onFollow } from "./parts.js";
+import { saveList } from "./saving.js";
+import { NO_QUERY, addressOf, filtersOf, hasKeypoints, isSearch, keepUpload, readState, uploads } from "./state.js";
+import { enlarge } from "./viewer.js";
 
-const PAGE = 60;
 const POLL_MILLISECONDS = 5000;
 const showControls = controls(go);
 let info = null;
+let examples = new Map();
 let loading = null;
+let unreachable = false;
+
+/** Keep the place on the page with its entry in the history, for the way back. */
+function remember() {
+  const path = document.activeElement.closest(".card")?.dataset.path;
+  history.replaceState({ scroll: scrollY, path }, "");
+}
 
 function go(changes, { top = false, replace = false } = {}) {
-  history.replaceState({ scroll: scrollY }, "");
+  remember();
   history[replace ? "replaceState" : "pushState"](null, "", addressOf(changes));
-  return show(top ? 0 : null);
+  notify("note");
+  return show(top ? { scroll: 0 } : null);
 }
 
-function complain(message) {
-  $("error").textContent = message;
-  $("error").hidden = !message;
-  if (message) $("error").scrollIntoView({ block: "nearest" });
-}
-
-async function show(scroll = null) {
+/** `place` has where to scroll to and perhaps which card to focus. Without it, both stay. */
+async function show(place = null) {
   loading?.abort();
   const { signal } = (loading = new AbortController());
-  const state = readState();
   const focused = document.activeElement;
-  const place = [...$("grid").children].indexOf(focused.closest(".card"));
+  const index = [...$("grid").children].indexOf(focused.closest(".card"));
+  const before = focused.id === "more" ? $("grid").children.length : null;
+  let state = readState();
   let view;
   $("grid").ariaBusy = true;
+  notify("busy", isSearch(state) ? "Searching…" : "Loading…");
+  if (info) showControls(state, info, examples);
   try {
-    info = await ask("info", {}, { signal });
-    showControls(state, info);
-    view = await (isSearch(state) ? search : browse)(state, signal);
+    [info, examples] = await Promise.all([ask("info", {}, { signal }), findExamples(state, signal)]);
+    state = withoutLost(state);
+    showControls(state, info, examples);
+    view = await (isSearch(state) ? search : browse)(state, info, signal);
   } catch (error) {
-    view = { status: "Nothing to show", error: error.message };
+    view = { status: "Nothing to show", error };
   }
   if (signal.aborted) return;
+  if (view.page && view.page !== Number(state.page || 1)) {
+    history.replaceState(history.state, "", addressOf({ page: view.page }));
+  }
   render(state, view);
-  if (scroll !== null) scrollTo(0, scroll);
-  complain(view.error ?? "");
+  if (place) scrollTo(0, place.scroll);
   // Whoever uses a keyboard must not be sent back to the top when their control goes away.
-  if (!focused.isConnected || focused.closest("[hidden]")) {
-    const successor = $("grid").children[scroll === null ? place : Math.min(place, 0)];
-    (successor?.querySelector("a") ?? $("status")).focus({ preventScroll: true });
+  const cards = [...$("grid").children];
+  const remembered = cards.find((each) => each.dataset.path === place?.path) ?? cards[before];
+  if (remembered) focusCard(remembered);
+  else if (!focused.isConnected || focused.closest("[hidden]")) {
+    const successor = cards[place ? Math.min(index, 0) : index];
+    if (successor) focusCard(successor);
+    else $("status").focus({ preventScroll: true });
   }
 }
 
-async function browse(state, signal) {
-  const page = Math.max(parseInt(state.page) || 1, 1);
-  const [listing, { folders }] = await Promise.all([
-    ask("images", { ...filtersOf(state), offset: (page - 1) * PAGE, limit: PAGE }, { signal }),
-    state.folder.length > 1 ? { folders: [] } : ask("folders", { folder: state.folder }, { signal }),
-  ]);
-  return {
-    items: listing.images,
-    status: listing.total ? count(listing.total, "image") : "No image matches",
-    hint: "Choose a picture to find others like it, or drop or paste one of your own.",
-    page,
-    pages: Math.ceil(listing.total / PAGE),
-    folders,
-  };
+/** A search goes on without the examples that have left the store, as long as one is left. */
+function withoutLost(state) {
+  const lost = [...state.id, ...state.unlike_id].filter((path) => !examples.has(path));
+  const kept = (paths) => paths.filter((path) => examples.has(path));
+  const cropIsLost = !state.upload && lost.includes(state.id[0]);
+  const changes = { id: kept(state.id), unlike_id: kept(state.unlike_id), crop: cropIsLost ? "" : state.crop };
+  if (!lost.length || !isSearch({ ...state, ...changes })) return state;
+  history.replaceState(history.state, "", addressOf(changes));
+  notify("note", `Left out, as no longer in the store: ${lost.join(", ")}`, { action: "OK" });
+  return readState();
 }
 
-async function search(state, signal) {
-  const { id, unlike_id, crop, rerank } = state;
-  const text = wordsOf(state);
-  const [recipe, keypoints] = text ? [recipeOf(state, info)?.name, ""] : [state.recipe, state.keypoints];
-  const byKeypoints = hasKeypoints(state, info);
-  const body = uploads.get(state.upload)?.file;
-  if (state.upload && !body) {
-    throw new Error("The page no longer has your image. Choose, drop or paste it again.");
-  }
-  const k = Math.min(parseInt(state.k) || PAGE, info.max_results);
-  const fields = { ...filtersOf(state), id, text, crop, recipe, k, ...(byKeypoints ? {} : { unlike_id, rerank, keypoints }) };
-  const { results } = await ask("search", fields, { body, signal });
-  return {
-    items: results,
-    status: results.length ? count(results.length, "nearest image") : "No image matches",
-    hint: "Mark results with + and − to refine, or choose one to search again.",
-    more: results.length === k && k < info.max_results ? k + PAGE : 0,
-    ...(byKeypoints && verdict(state, results.filter((each) => each.verified).length)),
-  };
-}
-
-function verdict(state, verified) {
-  if (verified) {
-    return { status: `Found in ${count(verified, "image")}`, hint: "Outlines show what matches. Results that are not verified are guesses." };
-  }
-  const filtered = Object.values(filtersOf(state)).flat().length;
-  return {
-    status: filtered ? "Not found among the images that pass the filters" : `Not found ${state.upload ? "" : "elsewhere "}in the store`,
-    hint: "No result is verified, so these are only guesses. Cropping to the thing that you want may help.",
-  };
-}
-
-function render(state, { items = [], status, hint, page = 1, pages = 0, folders = [], more = 0 }) {
-  const subject = state.text || (state.upload ? "" : state.id[0]);
+function render(state, view) {
+  const { items = [], status, hint, error, page = 1, pages = 0, more = 0 } = view;
+  const subject = state.text || (state.upload ? "" : state.id[0]) || (isSearch(state) ? "" : state.in);
   document.title = subject ? `${subject} · cbir` : "cbir";
   $("status").textContent = status;
   $("hint").textContent = items.length ? hint : "";
-  $("news").hidden = true;
-  $("grid").replaceChildren(...items.map((item) => card(item, actions(state, item.path))));
+  unreachable = error instanceof Unreachable;
+  notify("error", error?.message, unreachable ? { action: "Try again", onAction: () => show() } : { action: "OK" });
+  notify("news");
+  notify("busy");
+  const entries = items.map((item) => ({ item, ...actions(state, item.path) }));
+  $("grid").replaceChildren(...entries.map((entry, n) => card(entry, n === 0, () => enlarge(entries, n))));
   $("grid").ariaBusy = false;
-  $("folders").replaceChildren(...folders.map(({ path, images }) =>
-    chip(path.split("/").pop(), images.toLocaleString(), `Open the folder ${path}`,
-      () => go({ folder: [path], page: "" }))));
-  if (folders.length) {
-    $("known-folders").replaceChildren(...folders.map(({ path }) => element("option", { value: path })));
-  }
-  $("position").textContent = pages > 1 ? `Page ${page.toLocaleString()} of ${pages.toLocaleString()}` : "";
-  offer("previous", page > 1, () => go({ page: Math.min(page - 1, pages) }, { top: true }));
+  showFolders(state, view.folders, go);
+  $("position").hidden = pages < 2;
+  Object.assign($("position").elements.page, { value: page, max: pages });
+  $("last-page").textContent = pages.toLocaleString();
+  offer("previous", page > 1, () => go({ page: page - 1 }, { top: true }));
   offer("next", page < pages, () => go({ page: page + 1 }, { top: true }));
   offer("more", more, () => go({ k: more }, { replace: true }));
+  offer("save", items.length, () => saveList(items));
 }
 
 function offer(id, possible, onclick) {
@@ -124,26 +110,46 @@ function offer(id, possible, onclick) {
 
 function actions(state, path) {
   const fresh = { ...NO_QUERY, id: [path] };
-  const marker = (field) => isSearch(state) && (() => {
+  const marker = (field, words) => isSearch(state) && (() => {
     // Read afresh, since marks may come faster than results.
     const now = readState();
     if ([...now.id, ...now.unlike_id].includes(path)) return;
-    if (now[field].length < info.max_examples) go({ [field]: [...now[field], path] });
-    else complain(`A search takes at most ${info.max_examples} examples of each kind. Unmark one first.`);
+    if (now[field].length >= info.max_examples) {
+      return complain(`A search takes at most ${info.max_examples} examples of each kind. Unmark one first.`);
+    }
+    go({ [field]: [...now[field], path] });
+    const undo = () => go({ [field]: readState()[field].filter((each) => each !== path) });
+    notify("note", `${words} ${baseName(path)}`, { action: "Undo", onAction: undo, brief: true });
   });
-  return { href: addressOf(fresh), open: () => go(fresh, { top: true }), good: marker("id"), bad: !hasKeypoints(state, info) && marker("unlike_id") };
+  return {
+    href: addressOf(fresh),
+    open: () => go(fresh, { top: true }),
+    good: marker("id", "More like"),
+    bad: !hasKeypoints(state, info) && marker("unlike_id", "Less like"),
+  };
 }
 
-function searchWith(file) {
+const complain = (message) => notify("error", message, { action: "OK" });
+
+async function searchWith(file) {
   if (info && file.size > info.max_upload_bytes) {
-    complain(`${file.name} is over the limit of ${info.max_upload_bytes / 2 ** 20} MiB.`);
-  } else {
-    go({ ...NO_QUERY, upload: keepUpload(file) }, { top: true });
+    return complain(`${file.name} is over the limit of ${info.max_upload_bytes / 2 ** 20} MiB.`);
+  }
+  // After a reload the page has the marks and the crop, and waits for their file.
+  const { upload: earlier } = readState();
+  const awaited = earlier && !uploads.has(earlier);
+  $("grid").ariaBusy = true;
+  try {
+    const upload = await keepUpload(file);
+    go(awaited ? { upload } : { ...NO_QUERY, upload }, { top: true, replace: awaited });
+  } catch {
+    $("grid").ariaBusy = false;
+    complain(`${file.name} cannot be read. Was it moved or deleted, or is it a folder?`);
   }
 }
 
 async function surprise() {
-  const filters = { ...filtersOf(readState()), limit: 1 };
+  const filters = { ...filtersOf({ ...readState(), ...NO_QUERY }), limit: 1 };
   const { total } = await ask("images", filters);
   const { images } = await ask("images", { ...filters, offset: Math.floor(Math.random() * total) });
   if (images.length) go({ ...NO_QUERY, id: [images[0].path] }, { top: true });
@@ -152,16 +158,24 @@ async function surprise() {
 // Results are never swapped under the pointer: the page only says that there are newer ones.
 async function lookForNews() {
   const latest = document.hidden ? null : await ask("info").catch(() => null);
-  if (latest && latest.snapshot !== info?.snapshot) $("news").hidden = false;
+  if (latest && unreachable) show();
+  else if (latest && info && latest.snapshot !== info.snapshot) {
+    notify("news", "The store has changed.", { action: "Show the latest", onAction: () => show() });
+  }
 }
 
 history.scrollRestoration = "manual";
-addEventListener("popstate", (event) => show(event.state?.scroll ?? 0));
+addEventListener("popstate", (event) => show(event.state ?? { scroll: 0 }));
+addEventListener("scrollend", () => $("grid").ariaBusy === "false" && remember());
 onFollow($("home"), () => go(readState(""), { top: true }));
 $("surprise").onclick = () => surprise().catch((error) => complain(error.message));
-$("refresh").onclick = () => show();
+$("position").onsubmit = (event) => {
+  event.preventDefault();
+  go({ page: event.target.elements.page.value }, { top: true });
+};
 steer($("grid"));
+ignoreSecondClicks("#grid, #folders, #trail");
 acceptFiles({ input: $("file"), button: $("pick"), veil: $("drop") }, searchWith,
   () => complain("That was a link or text, not a file. Save or copy the image, then drop or paste it."));
 setInterval(lookForNews, POLL_MILLISECONDS);
-show();
+show(history.state);

@@ -1,9 +1,10 @@
-// The repeated parts of the page. Names only ever enter it as text or as attribute values.
+// Small parts of the page. Names only ever enter it as text or as attribute values.
 
-import { thumbnailOf } from "./api.js";
+const DOUBLE_CLICK = { pixels: 8, milliseconds: 500 };
 
 export const $ = (id) => document.getElementById(id);
 export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 
 export function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -20,54 +21,20 @@ export function onFollow(link, action) {
   };
 }
 
-export function card(item, { href, open, good, bad }) {
-  const node = $("card").content.firstElementChild.cloneNode(true);
-  const part = (selector) => node.querySelector(selector);
-  const [link, image] = [part("a"), part("img")];
-  const cut = item.path.lastIndexOf("/");
-  const size = item.width ? `${item.width} × ${item.height}` : "";
-  const taken = item.taken?.slice(0, 19).replace("T", " ");
-  const distance = item.distance?.toPrecision(3);
-  const figure = item.matches == null ? (distance ?? taken?.slice(0, 10) ?? size) : `${item.matches} matches`;
-
-  node.dataset.path = item.path;
-  node.title = [item.path, size, taken && `Taken ${taken}`, item.camera, item.rank && `Rank ${item.rank}, distance ${distance}`].filter(Boolean).join("\n");
-  Object.assign(link, { href, ariaLabel: `Search with ${item.path}` });
-  onFollow(link, open);
-  // Trimming a little makes a tidy grid. Trimming a portrait would hide what it shows.
-  image.classList.toggle("fills", !item.outline && Math.abs(item.width / item.height - 1.4) < 0.25);
-  image.onerror = () => {
-    image.hidden = true;
-    part(".absent").hidden = false;
-  };
-  image.src = item.thumbnail;
-  node.classList.toggle("verified", Boolean(item.verified));
-  if (item.verified) link.ariaLabel += ", verified";
-  else part(".verdict").remove();
-  if (item.outline) drawOutline(part(".outline"), item);
-  else part(".outline").remove();
-  part(".name").textContent = item.path.slice(cut + 1);
-  part(".detail").textContent = [figure, item.path.slice(0, Math.max(cut, 0))].filter(Boolean).join(" · ");
-  for (const [button, onclick] of [[part(".good"), good], [part(".bad"), bad]]) {
-    if (onclick) Object.assign(button, { onclick, ariaLabel: `${button.title}: ${item.path}` });
-    else button.remove();
-  }
-  return node;
-}
-
-/** A view box fits into the card as the picture does, so the two coincide at any size. */
-function drawOutline(svg, { outline, width, height }) {
-  svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
-  for (const polygon of svg.children) {
-    polygon.setAttribute("points", outline.map(([x, y]) => [x * width, y * height]).join(" "));
-  }
-}
-
-export function mark(path, onclick) {
-  const image = element("img", { src: thumbnailOf(path, 128), alt: "" });
-  image.onerror = () => image.replaceWith(path.split("/").pop());
-  const label = `Unmark ${path}`;
-  return element("li", {}, element("button", { type: "button", title: label, ariaLabel: label, onclick }, image));
+/** In these places a click changes what lies under the pointer, so a double one counts once. */
+export function ignoreSecondClicks(selector) {
+  let first = null;
+  addEventListener("click", (event) => {
+    // Not every browser counts taps in `detail`, which is 0 for a key.
+    const isSecond = first && event.detail && Math.hypot(event.x - first.x, event.y - first.y) < DOUBLE_CLICK.pixels
+      && (event.detail > 1 || event.timeStamp - first.timeStamp < DOUBLE_CLICK.milliseconds);
+    if (isSecond) {
+      event.preventDefault();
+      event.stopPropagation();
+    } else {
+      first = event.detail && event.target.closest(selector) ? event : null;
+    }
+  }, { capture: true });
 }
 
 export function chip(text, note, ariaLabel, onclick) {
@@ -75,17 +42,16 @@ export function chip(text, note, ariaLabel, onclick) {
   return element("button", { type: "button", title: ariaLabel, ariaLabel, onclick }, ...parts);
 }
 
-/** Arrow keys move between a grid's pictures, and + and - mark the one in focus. */
-export function steer(grid) {
-  grid.onkeydown = (event) => {
-    if (event.altKey || event.ctrlKey || event.metaKey) return;
-    const cards = [...grid.children];
-    const current = event.target.closest(".card");
-    const columns = getComputedStyle(grid).gridTemplateColumns.split(" ").length;
-    const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -columns, ArrowDown: columns }[event.key];
-    const button = { "+": ".good", "=": ".good", "-": ".bad" }[event.key];
-    if (step) cards[cards.indexOf(current) + step]?.querySelector("a").focus();
-    if (button) current.querySelector(button)?.click();
-    if (step || button) event.preventDefault();
+/** What is known of an image, as pairs of a heading and a text. */
+export function factsOf({ width, height, size, taken, camera, rank, distance, matches, verified }) {
+  const facts = {
+    Rank: rank,
+    Distance: distance?.toPrecision(3),
+    Matches: matches != null && `${matches}${verified ? ", verified" : ""}`,
+    Pixels: width && `${width} × ${height}`,
+    File: size && (size < 1e6 ? `${Math.ceil(size / 1e3)} kB` : `${(size / 1e6).toFixed(1)} MB`),
+    Taken: taken?.slice(0, 19).replace("T", " "),
+    Camera: camera,
   };
+  return Object.entries(facts).filter(([, text]) => text);
 }

@@ -1,0 +1,1 @@
+from tests.support.browsers import browser, page  # noqa: F401
