@@ -1,6 +1,7 @@
 """Run the benchmarks: `python -m benchmarks [WORD]...` runs those whose name has one of the words.
 
-A benchmark is a function `bench_*(scratch)` in this folder that yields `harness.Row`s.
+A benchmark is a function `bench_*(scratch)` in this folder that yields `harness.Row`s. They are
+printed as docs/benchmarks.md has them, and any that miss their targets are told on standard error.
 """
 
 import compileall
@@ -20,7 +21,7 @@ if __name__ == "__main__":
     for package in ("cbir_tasks", "cli", "flows"):
         compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     logging.getLogger("cbir").setLevel(logging.ERROR)
-    print("| Work | cbir | Peer or floor | Result | Target | |\n|---|---|---|---|---|---|")
+    print("| Work | cbir | Peer or floor | Result |\n|---|---|---|---|")
     for file in sorted(Path(__file__).parent.glob("bench_*.py")):
         for name, bench in vars(importlib.import_module(f"benchmarks.{file.stem}")).items():
             wanted = any(word in f"{file.stem}.{name}" for word in sys.argv[1:] or [""])
@@ -28,6 +29,8 @@ if __name__ == "__main__":
                 with tempfile.TemporaryDirectory(prefix="cbir-bench-") as scratch:
                     os.environ["CBIR_CACHE"] = f"{scratch}/cache"
                     for row in bench(Path(scratch)):
-                        verdict = "met" if row.met else "missed"
-                        cells = row.work, row.ours, row.peer, row.result, row.target, verdict
-                        print("|", " | ".join(cells), "|", flush=True)
+                        print(
+                            f"| {row.work} | {row.ours} | {row.peer} | {row.result} |", flush=True
+                        )
+                        if row.target and not row.met:
+                            print(f"Short of its target, {row.target}: {row.work}", file=sys.stderr)

@@ -17,7 +17,7 @@ from cbir_tasks.runtime.threads import cores
 from tests.support.servers import minio
 
 from . import inputs
-from .harness import Row, duration, faster, seconds, within
+from .harness import Row, duration, faiss_seconds, faster, seconds, within
 
 COUNT, QUERIES, K, RECALL = 2_000_000, 1000, 10, 0.95
 _PROBES = [16, 20, 24, 28, 32, 40, 48, 56, 64, 80, 96, 128, 160, 192, 256]
@@ -44,7 +44,7 @@ def fewest_probes(search, truth):
 
 
 def faiss_times(name, vectors, queries, truth):
-    """Seconds for the batch, and for one query on one thread, which is quicker than on several."""
+    """Seconds for the batch, and for one query."""
     import faiss
 
     faiss.omp_set_num_threads(cores())
@@ -62,9 +62,8 @@ def faiss_times(name, vectors, queries, truth):
 
         faiss.omp_set_num_threads(cores())
         if probes := fewest_probes(search, truth):
-            (batch,) = seconds(lambda probes=probes: search(probes), repeat=5)
-            faiss.omp_set_num_threads(1)
-            (single,) = seconds(lambda: [index.search(query[None], K) for query in queries[:200]])
+            batch = faiss_seconds(lambda probes=probes: search(probes), repeat=5)
+            single = faiss_seconds(lambda: [index.search(one[None], K) for one in queries[:200]])
             times.append((batch, single / 200))
     return np.min(times, axis=0)
 

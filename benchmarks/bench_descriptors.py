@@ -9,8 +9,6 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 import cbir_tasks as cbir
-from cbir_tasks.descriptors.papers.segmentation import find_regions
-from cbir_tasks.descriptors.tile import Tile
 from cbir_tasks.images.decoding import decode
 from cbir_tasks.recipes.describing import describe
 from cbir_tasks.recipes.loading import features_of, pinned
@@ -74,7 +72,6 @@ def bench_camera(_):
 
 def bench_paper_methods(_):
     import mahotas
-    import skfuzzy
 
     photos = [baselines.read(path) for path in corel()[::5]]
 
@@ -86,15 +83,6 @@ def bench_paper_methods(_):
 
     times = each(photos, describer("haralick"), theirs)
     yield faster("Haralick's 14 on pixels, against mahotas at 16 levels", *times, 3)
-    times = each(
-        photos[::20],
-        lambda photo: find_regions(Tile(photo), 1, "fuzzy-c-means", 4, 2.0),
-        lambda photo: skfuzzy.cmeans(
-            gray(photo).reshape(1, -1).astype(float), 4, 2, 0.005, 100, seed=0
-        ),
-        repeat=1,
-    )
-    yield faster("Fuzzy c-means on pixels, against scikit-fuzzy", *times, 500)
     tamura, files = describer("tamura"), [path.read_bytes() for path in corel()[::5]]
     times = each(
         range(len(files)),

@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 import tempfile
@@ -21,6 +22,13 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None
 )
 hypothesis.settings.load_profile("seeded")
+# Whether kernels are compiled depends on what ran before, so tests do not hear of it.
+logging.getLogger("cbir").addFilter(lambda record: not record.getMessage().startswith("Compiling"))
+
+
+def complaints(done):
+    """The lines of a finished program's standard error, likewise."""
+    return [line for line in done.stderr.splitlines() if not line.startswith("Compiling")]
 
 
 def missing(what):

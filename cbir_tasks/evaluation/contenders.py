@@ -84,9 +84,8 @@ def batches(recipes: Sequence[StoredRecipe], recall: float | None, reranked: boo
         recipe = each.recipe
         is_sum = recipe.distance in REWEIGHED_DISTANCES and not recipe.projection
         shares = is_sum and len(recipe.groups) > 1 and not reranked
-        alike.setdefault(view_key(_unweighted(each)) if shares else f"/{each.name}", []).append(
-            each
-        )
+        key = view_key(_unweighted(each)) if shares else f"only {each.name}"
+        alike.setdefault(key, []).append(each)
     return [
         Batch({each.name: each for each in group}, _unweighted(group[0]) if group[1:] else group[0])
         for group in alike.values()
@@ -142,7 +141,7 @@ class Fitting:
         return cls(Subset(~relevance.ignored & ~relevance.train, fitted), which)
 
     def view(self, snapshot: Snapshot, recipe: StoredRecipe, has_neighbors: bool) -> View:
-        """The usual view unless that would tell. A graph or lists of neighbors learn too."""
+        """The usual view, unless other images would shape its fit or, if used, its neighbors."""
         view, subset = View(snapshot, recipe), self.subset
         is_fitted = is_centered(recipe.recipe) or recipe.recipe.has_keypoints
         differing = [subset.fitted] * is_fitted + [subset.fitted, subset.covered] * has_neighbors

@@ -18,6 +18,7 @@ from .judgments import Images
 Beside = Callable[[str], bytes | None]
 """The contents of another file in the same folder, if it is there."""
 _COLUMNS = ["path", "label"]
+_ID_AND_NUMBER = re.compile(rb"(\xef\xbb\xbf)?\s*[0-9a-f-]+[ \t]+\d+\s")
 
 
 class Listed(NamedTuple):
@@ -36,7 +37,7 @@ def read_dataset(data: bytes, name: str, file: Location, images: Images) -> List
         except FileNotFoundError:
             return None
 
-    if name == "image_class_labels.txt":
+    if name == "image_class_labels.txt" and _ID_AND_NUMBER.match(data):
         return _birds(data, name, beside, images)
     if re.fullmatch(r"Ebay_(test|train|info)\.txt", name):
         return _online_products(data, name, beside)

@@ -52,6 +52,7 @@ class EvaluateOptions:
     seed: int = 0
     trec: int = 0
     reported: bool = False
+    """Whether a report will be written."""
     wording: Wording | None = None
 
 
@@ -109,16 +110,7 @@ class EvaluationJob:
         ]
         self._held = self._depth_held(first)
         self._keep = max(self._held, min(options.trec, first.counts["gallery"]))
-        views = filter(None, (*self._views, *self._asked, self._checker, self._points))
-        words = first.words and first.words.paths.to_pylist()
-        settings: list[object] = [
-            code_version(),
-            [view.key for view in views],
-            self._measures,
-            self._steps,
-        ]
-        settings += [[batch.weights for batch in self._batches], options.recall, self._keep, words]
-        with checkpoints(relevances, settings) as self._saved:
+        with checkpoints(relevances, self._settings(first)) as self._saved:
             protocols = [
                 ProtocolResult(
                     each, each.words or asked or gallery, gallery, self._measures, self._rank(each)
@@ -147,6 +139,13 @@ class EvaluationJob:
         scoring = replace(scoring, keep=NEAREST_DEPTH, weights=weights)
         found = self.cluster.map(first_missed, scoring, queries, here=here)
         return {query: missed for query, missed in found if missed}
+
+    def _settings(self, relevance: Relevance) -> object:
+        """All that saved blocks depend on, besides the ground truth."""
+        views = filter(None, (*self._views, *self._asked, self._checker, self._points))
+        words = relevance.words and relevance.words.paths.to_pylist()
+        ranked = [view.key for view in views], [batch.weights for batch in self._batches], words
+        return code_version(), ranked, self._measures, self._steps, self.options.recall, self._keep
 
     def _depth_held(self, relevance: Relevance) -> int:
         """How many results of each query stay in memory, for a report to find confusions in."""
@@ -217,13 +216,8 @@ class EvaluationJob:
             for block, found in cluster.map(score, scoring, left, here=here) if left else ():
                 self._saved.save(key, block, found)
                 advance(block.stop - block.start)
-        kept = [
-            [
-                (scores, near[:, : self._held].copy())
-                for scores, near in self._saved.load(key, block)
-            ]
-            for block in blocks
-        ]
+        saved = (self._saved.load(key, block) for block in blocks)
+        kept = [[(s, nearest[:, : self._held].copy()) for s, nearest in each] for each in saved]
         treatment, results = self._treatment(ours), {}
         for (name, stored), *parts in zip(batch.recipes.items(), *kept, strict=True):
             definition = stored.recipe.model_dump(mode="json", exclude_none=True)

@@ -73,8 +73,9 @@ def full_ranks(
     sizes, own = relevance.sizes[block], relevance.own[block]
     if relevance.junk is not None:
         sizes = sizes + relevance.junk.sizes()[block]
-    offsets, others = np.concatenate([[0], np.cumsum(sizes)]), relevance.counts["gallery"] - sizes
-    graded, others = relevance.gains is not None or relevance.junk is not None, others - (own >= 0)
+    offsets = np.concatenate([[0], np.cumsum(sizes)])
+    others = relevance.counts["gallery"] - sizes - (own >= 0)
+    graded = relevance.gains is not None or relevance.junk is not None
     # Where most images are relevant, it is less work to rank the rest.
     inverted, runs = np.zeros(len(sizes), bool), []
     for run in _runs(relevance, block):

@@ -90,6 +90,5 @@ def _folder(sources: Path) -> Path:
 
 @cache
 def _announce() -> None:
-    """Explain the wait to a person at a terminal. To a log it is only information."""
-    level = logging.WARNING if os.isatty(2) else logging.INFO
-    logging.getLogger("cbir").log(level, "Compiling for this machine. Later runs start sooner.")
+    """Explain the wait, once in a process."""
+    logging.getLogger("cbir").warning("Compiling for this machine. Later runs start sooner.")

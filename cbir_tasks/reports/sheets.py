@@ -175,7 +175,7 @@ def _result(row: dict[str, Any]) -> Card:
 
 def _as_table(images: Any) -> pa.Table:
     if isinstance(images, str | os.PathLike):
-        if not os.fspath(images).lower().endswith((".csv", ".tsv", ".parquet")):
+        if not os.fspath(images).lower().endswith((".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")):
             images = [images]
     elif isinstance(images, list) and images and isinstance(images[0], Mapping):
         images = pa.Table.from_pylist(images)

@@ -15,6 +15,7 @@ SUFFIXES = (
     *RAW_SUFFIXES,
 )
 TAR_SUFFIXES = ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz"
+ZIP_SUFFIXES, PARQUET_SUFFIXES = (".zip",), (".parquet",)
 LIST_SUFFIXES = ".csv", ".tsv", ".jsonl", ".ndjson", ".txt", ".lst", ".list"
 
 
@@ -30,4 +31,4 @@ def is_image_name(name: str) -> bool:
 
 
 def is_shard_name(name: str) -> bool:
-    return name.lower().endswith((*TAR_SUFFIXES, ".zip", ".parquet"))
+    return name.lower().endswith((*TAR_SUFFIXES, *ZIP_SUFFIXES, *PARQUET_SUFFIXES))

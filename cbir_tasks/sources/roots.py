@@ -13,7 +13,7 @@ from ..errors import CbirError
 from ..files.locations import WEB, Location, why
 from ..files.names import to_name, to_text
 from .filesets import MAGIC, FileSet
-from .limits import LIST_SUFFIXES, is_shard_name
+from .limits import LIST_SUFFIXES, PARQUET_SUFFIXES, is_shard_name
 from .listing import Names
 
 Name = Annotated[str, AfterValidator(to_name), PlainSerializer(to_text)]
@@ -127,7 +127,7 @@ def _examined(place: Location) -> Root:
     names = [each.name for each in files.find()[0]]
     for name in names:
         file = files.base.child(to_name(name)) if name else place
-        if file.plain.lower().endswith(".parquet"):
+        if file.plain.lower().endswith(PARQUET_SUFFIXES):
             return _root(place, _parquet_kind(file), pattern)
         if is_shard_name(file.plain):
             return _root(place, "shards", pattern)

@@ -138,12 +138,14 @@ def test_imported_vectors_are_fused_with_a_stores_own_recipe(sample, tmp_path):
 def test_many_weightings_score_as_each_does_alone(vectors, tmp_path, distance, measures):
     first, second = vectors[:, :20].copy(), vectors[:, 20:].copy()
     first[:30], second[20:40] = 0, 0
-    store, paths = vector_store(tmp_path, first, LABELS)
-    cbir.import_vectors(second, tmp_path, paths, "w")
+    store, paths = vector_store(tmp_path / "s", first, LABELS)
+    cbir.import_vectors(second, tmp_path / "s", paths, "w")
     base = {"distance": distance, "groups": [{"descriptors": [name]} for name in "vw"]}
     sweep = [base | {"name": str(w), "weights": [w, 1 - w]} for w in (0, 0.3, 0.8, 1)]
     recipes = [*sweep[:2], "v", *sweep[2:]]
-    together = cbir.evaluate(store.latest(), recipes=recipes, measures=measures)
+    together = cbir.evaluate(
+        store.latest(), recipes=recipes, measures=measures, out=tmp_path / "out"
+    )
     for recipe, row in zip(recipes, together, strict=True):
         (alone,) = cbir.evaluate(store.latest(), recipes=recipe, measures=measures)
         assert row["recipe"] == alone["recipe"]

@@ -39,7 +39,8 @@ def read(folder, files, paths=PATHS):
     ],
 )
 def test_forms_of_one_truth(tmp_path, lines):
-    assert read(tmp_path, {"labels.txt": lines})[1] == EXPECTED
+    for name in ("labels.txt", "image_class_labels.txt"):  # Only CUB's own lines make it CUB's.
+        assert read(tmp_path, {name: lines})[1] == EXPECTED
 
 
 def test_pairs_in_memory():

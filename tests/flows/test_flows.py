@@ -15,6 +15,7 @@ import pytest
 import cbir_tasks as cbir
 from cbir_flows import evaluate_flow, index_flow, pipeline_flow
 from cbir_flows.stages import FlowMonitor
+from tests.conftest import complaints
 from tests.support.servers import (
     alive,
     dask_scheduler,
@@ -239,7 +240,7 @@ def test_run_tells_of_a_fault_in_two_lines(server, places, tmp_path, fault):
         "run", places[0], "--recipe", "tils", "--json", cwd=tmp_path, PREFECT_API_URL=url
     )
     assert (done.returncode, done.stdout) == (1, "")
-    assert len(done.stderr.splitlines()) <= 2, done.stderr
+    assert len(complaints(done)) <= 2, done.stderr
     assert ("Did you mean" if fault == "recipe" else "Cannot reach") in done.stderr
 
 

@@ -10,6 +10,7 @@ import httpx
 import pytest
 
 import cbir_tasks as cbir
+from tests.conftest import complaints
 from tests.support.servers import (
     alive,
     family,
@@ -133,4 +134,4 @@ def test_what_would_fail_every_night_is_refused_at_once(tmp_path, arguments, wor
         [*CBIR, "schedule", *arguments], cwd=tmp_path, capture_output=True, text=True, timeout=120
     )
     assert done.returncode and words in done.stderr
-    assert len(done.stderr.splitlines()) <= 2
+    assert len(complaints(done)) <= 2

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import cbir_tasks as cbir
+from tests.conftest import complaints
 from tests.indexing.test_faults import interrupt
 from tests.support.album import album_fixture, counts, recipe, run  # noqa: F401
 
@@ -126,5 +127,5 @@ def test_a_plugin_that_exits_fails_the_command(album, monkeypatch, code, words):
     (album.folder / "mine.py").write_text(f"import sys, cbir_tasks as cbir\n{code}")
     monkeypatch.setenv("CBIR_PLUGINS", str(album.folder / "mine.py"))
     result = run(*album.index_command("mine"))
-    assert (result.returncode, len(result.stderr.splitlines())) == (1, 1), result.stderr
+    assert (result.returncode, len(complaints(result))) == (1, 1), result.stderr
     assert words in result.stderr

@@ -16,7 +16,7 @@ from cbir_tasks.descriptors.neural import weights
 from cbir_tasks.indexing.job import _Job
 from cbir_tasks.recipes.loading import features_of, pinned
 from cbir_tasks.store.snapshot import Snapshot
-from tests.conftest import program
+from tests.conftest import complaints, program
 from tests.neural.tiny import errors, features, recipe_for, save_tiny
 from tests.support.servers import dask_scheduler, minio
 
@@ -70,7 +70,7 @@ def test_the_real_model_agrees_with_a_plain_loop_and_then_needs_no_torch(few, tm
     variables = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
     command = [sys.executable, "-c", WITHOUT_TORCH]
     done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
-    assert (done.stdout.split(), done.stderr) == (["1", "new.png", "1"], "")
+    assert (done.stdout.split(), complaints(done)) == (["1", "new.png", "1"], [])
 
 
 def test_the_features_of_release_0_1_0_keep_their_fingerprint():

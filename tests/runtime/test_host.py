@@ -10,6 +10,7 @@ from PIL import Image
 
 import cbir_tasks as cbir
 from cbir_tasks.images.decoding import decode
+from tests.conftest import complaints
 from tests.support.servers import write_images
 
 SCRIPT = """
@@ -56,7 +57,7 @@ print(state())
 def run(folder, script):
     (folder / "script.py").write_text(script)
     done = subprocess.run([sys.executable, "script.py"], cwd=folder, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, complaints(done)) == (0, [])
     return done.stdout.splitlines()
 
 

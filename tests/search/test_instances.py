@@ -15,7 +15,7 @@ from cbir_tasks.reports.tables import to_csv
 from cbir_tasks.search import preparing, view_updates
 from cbir_tasks.store.snapshot import Snapshot
 from cbir_tasks.views import keypoints as keypoint_views
-from tests.conftest import program
+from tests.conftest import complaints, program
 from tests.support.album import CBIR, run
 from tests.support.scenes import SKEWED, box, drawing, overlap, photo_of, save, write_catalog
 from tests.support.servers import minio
@@ -178,4 +178,6 @@ def test_the_command_says_what_it_did_not_find(root):
     _, heading, first, *_ = map(str.split, done.stdout.splitlines())
     assert heading == ["rank", "distance", "matches", "verified", "path"]
     assert first[-2:] == ["True", "3/picture.jpg"]
-    assert done.stderr == f"Not found in the store: {root}/stranger.jpg. No result is verified.\n"
+    assert complaints(done) == [
+        f"Not found in the store: {root}/stranger.jpg. No result is verified."
+    ]

@@ -20,7 +20,7 @@ from cbir_tasks.files.locations import Location, forget_connections, redact
 from cbir_tasks.files.storage import Files, open_files
 from cbir_tasks.sources.source import Patterns
 from cbir_tasks.sources.trees import open_tree
-from tests.conftest import program
+from tests.conftest import complaints, program
 from tests.support.servers import minio, write_images
 
 ODD = ["a[1].png", "star*.png", "what?.png", "100%25 + #1.png", "é/日本 語.png", "a&b=c;'d'.png"]
@@ -169,7 +169,7 @@ def test_faults_of_access_are_short_errors(servers, photos, tmp_path, role, buck
     command = [sys.executable, "-m", "cbir_cli", "index", *places, "--recipe", "tiles"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1
-    assert len(done.stderr.splitlines()) <= 2, done.stderr
+    assert len(complaints(done)) <= 2, done.stderr
     assert words in done.stderr and f"s3://{bucket}" in done.stderr, done.stderr
 
 

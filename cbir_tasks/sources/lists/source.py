@@ -16,7 +16,7 @@ from ...files.locations import WEB, Location
 from ...files.names import glob_regex, to_name, to_text
 from ..columns import source_columns
 from ..filesets import FileSet
-from ..limits import LIST_SUFFIXES
+from ..limits import LIST_SUFFIXES, PARQUET_SUFFIXES
 from ..listing import File, Listing, Shard, tabulate
 from ..source import Patterns, Source, Wanted
 from ..trees import open_tree
@@ -114,7 +114,7 @@ class Lists(Source):
 
 def _entries(files: FileSet, lists: Sequence[Shard]) -> Entries:
     names = [each.name or to_text(files.name) for each in lists]
-    suffixes = *LIST_SUFFIXES, ".parquet"
+    suffixes = *LIST_SUFFIXES, *PARQUET_SUFFIXES
     return read_entries(files.folder, [name for name in names if name.lower().endswith(suffixes)])
 
 

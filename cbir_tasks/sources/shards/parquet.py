@@ -19,7 +19,6 @@ from ..columns import check_count, is_bulky, plain
 from ..limits import is_image_name
 from .members import Member, open_shard
 
-SUFFIXES = (".parquet",)
 _USUAL_NAMES = "image", "img", "jpg", "jpeg", "png", "webp"
 _BATCH_ROWS = 16
 

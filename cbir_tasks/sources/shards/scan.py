@@ -8,7 +8,7 @@ from ...errors import CbirError
 from ...files.locations import Location, why
 from ...files.names import to_text
 from ..columns import attach
-from ..limits import is_image_name, too_large
+from ..limits import PARQUET_SUFFIXES, ZIP_SUFFIXES, is_image_name, too_large
 from ..listing import File, Listing, Names, Shard, tabulate
 from ..source import Patterns
 from . import parquet, tars, zips
@@ -20,9 +20,9 @@ Format = tars.Tar | zips.Zip | parquet.Parquet
 
 def open_format(location: Location) -> Format:
     name = location.plain.lower()
-    if name.endswith(parquet.SUFFIXES):
+    if name.endswith(PARQUET_SUFFIXES):
         return parquet.Parquet(location)
-    return zips.Zip(location) if name.endswith(zips.SUFFIXES) else tars.Tar(location)
+    return zips.Zip(location) if name.endswith(ZIP_SUFFIXES) else tars.Tar(location)
 
 
 def etag_of(shard: Shard, spot: tuple[int, ...]) -> str:

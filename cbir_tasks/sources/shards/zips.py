@@ -13,7 +13,6 @@ from ...files.locations import Location
 from .members import Member, open_shard, read_spans
 from .sidecars import is_sidecar
 
-SUFFIXES = (".zip",)
 FAULTS = zipfile.BadZipFile, zlib.error, NotImplementedError
 """Of one member, in an archive whose others may be sound."""
 _ENCRYPTED, _UTF_8 = 0x1, 0x800
