@@ -8,7 +8,7 @@ import cbir_tasks as cbir
 from cbir_tasks.runtime.threads import cores
 
 from .harness import CBIR, command, faster, peak_bytes, seconds, under, within
-from .inputs import crops, index_plainly
+from .inputs import crops, index_plainly, real_photos
 
 _BARE_LISTING = """
 import os, sys
@@ -33,6 +33,17 @@ def bench_first_run(scratch):
     (theirs,) = seconds(lambda: index_plainly(photos, cores()), repeat=1)
     yield faster("`tiles` on 20,000 images, against the baseline on a pool", ours, theirs, 8)
     yield faster("The same on two workers, against one", two, one, 1.8)
+
+
+def bench_mixed_sizes(scratch):
+    photos = real_photos(scratch / "photos", 20_000)
+    cbir.index(photos / "0", scratch / "compile", "tiles")
+    times = seconds(
+        lambda: command(CBIR, "index", photos, scratch / "store", "--recipe", "tiles"),
+        lambda: index_plainly(photos, cores()),
+        repeat=1,
+    )
+    yield faster("`tiles` on 20,000 photos of mixed sizes, against the baseline", *times, 10)
 
 
 def bench_updates(scratch):

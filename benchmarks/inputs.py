@@ -32,6 +32,17 @@ def crops(folder, count, size=(384, 256), suffix=".jpg", seed=0, folders=100):
     return folder
 
 
+def real_photos(folder, count):
+    """The shared photographs at their own sizes. Those that come again get other bytes."""
+    names = "corel1k", "corel5k", "holidays", "objects", "textures", "instances"
+    files = [file for name in names for file in sorted((DATA / name).rglob("*.jpg"))]
+    for number in range(count):
+        (target := folder / f"{number % 50}/{number}.jpg").parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(files[number % len(files)].read_bytes() + bytes(number // len(files)))
+    os.sync()
+    return folder
+
+
 def classes(count, kinds, spread, width=128):
     """Vectors around `kinds` centers that lie `spread` apart in each dimension, and labels."""
     random = np.random.default_rng(0)
