@@ -200,7 +200,9 @@ class ExactIndex(NeighborIndex):
 
     def _codes_pay(self, queries: int, k: int, allowed: int) -> bool:
         """They do when they rule out nearly all rows, and the scan is long enough to matter."""
-        few_wanted = k * (100 if queries > 4 else 20) < allowed and 16 * allowed > self.size
+        # The codes of all rows are scanned. Many queries repay gathering just the allowed ones.
+        least = self.size * (3 / 4 if queries > 64 else 1 / 16)
+        few_wanted = k * (100 if queries > 4 else 20) < allowed and allowed > least
         return has_codes(self.distance) and few_wanted and (allowed > 4096 or queries > 4096)
 
 

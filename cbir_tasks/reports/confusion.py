@@ -9,7 +9,7 @@ from ..evaluation.relevance import Relevance
 from ..files.columns import take
 from ..kernels.arrays import Array
 
-_RESULTS_AT_ONCE = 1_000_000
+_RESULTS_AT_ONCE, _MOST_AHEAD = 1_000_000, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +22,11 @@ class Confusion:
     shares: Array  # of all the asking class's results that count
 
     def mistakes(self, names: pa.Array) -> pa.Table:
-        """Each class, with what ranks ahead of its images and how often."""
+        """Each class, with what most often ranks ahead of its images, and how often."""
         wrong = np.flatnonzero(self.asked != self.found)
         wrong = wrong[np.argsort(self.asked[wrong], kind="stable")]
+        places = np.arange(len(wrong)) - np.searchsorted(self.asked[wrong], self.asked[wrong])
+        wrong = wrong[places < _MOST_AHEAD]
         classes = {"class": take(names, self.asked[wrong]), "ahead": take(names, self.found[wrong])}
         return pa.table(classes | {"times": self.counts[wrong], "share": self.shares[wrong]})
 

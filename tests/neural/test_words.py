@@ -12,8 +12,9 @@ from sklearn.metrics import average_precision_score
 
 import cbir_tasks as cbir
 from tests.neural.tiny import clip_tokenizer, recipe_for, save_tiny
+from tests.support.browsers import browser, page  # noqa: F401
 from tests.web.test_api import serving
-from tests.web.test_page import browser, page, shown  # noqa: F401
+from tests.web.test_page import shown
 
 SIGLIP = "google/siglip-base-patch16-224"
 KINDS = ["astronaut", "brick_wall", "cat", "coffee", "rocket"]
