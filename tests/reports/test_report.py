@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -17,11 +18,13 @@ from cbir_tasks.evaluation.results import ProtocolResult, RecipeResult
 from cbir_tasks.files.columns import take
 from cbir_tasks.reports import evaluation as report
 from cbir_tasks.reports import trec
+from cbir_tasks.reports.cards import Card
 from cbir_tasks.reports.confusion import confusion
 from cbir_tasks.reports.evaluation import markdown_summary
 from cbir_tasks.reports.publishing import publish
+from cbir_tasks.reports.sheets import Sheet
 from cbir_tasks.reports.tables import latex_text, to_csv, to_markdown
-from tests.conftest import program
+from tests.support.browsers import browser  # noqa: F401
 from tests.support.rankings import build_relevance, evaluate, images, rank
 
 LABELS = ["#1 a|b_c_*d*", '<img src=x onerror="alert(1)">', "=1+1", "a%20b", "a b", "é\u00a0" * 60]
@@ -67,40 +70,49 @@ def test_the_files_agree(evaluation, tmp_path):
     assert "seed 0" in markdown_summary(evaluation)
 
 
-def test_the_page_in_a_browser(evaluation, tmp_path):
-    from playwright.sync_api import sync_playwright
-
-    executable = program("chromium", "chromium-browser")
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_the_page_in_a_browser(evaluation, tmp_path, browser):  # noqa: F811
     file = write_report(evaluation, tmp_path, jpeg)
-    quiet = ["background-networking", "component-update", "sync", "quic"]
-    with sync_playwright() as playwright:
-        flags = [*(f"--disable-{name}" for name in quiet), "--no-first-run"]
-        browser = playwright.chromium.launch(executable_path=executable, args=flags)
-        page = browser.new_page(viewport={"width": 375, "height": 700})
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(file.as_uri())
-        assert [url for url in requests if not url.startswith("data:")] == [file.as_uri()]
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth >= 16)")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
-        assert all(label in page.text_content("main") for label in [*LABELS, "<b>mine</b> 1"])
-        assert page.locator(".chart img").count() == 2
-        leading = page.locator(".scores").first.locator("thead th").nth(1)
-        assert leading.text_content() == "mAP"
-        assert sum(leading.bounding_box()[key] for key in ("x", "width")) <= 375
-        for link in page.locator("a").all():
-            assert (tmp_path / link.get_attribute("href")).is_file()
-        for row in page.locator(".pictures").all():
-            query, *found = row.locator("figcaption").all_text_contents()
-            marks = [text[-1] for text in row.locator("b").all_text_contents()[1:]]
-            assert marks == ["✓" if label == query else "✗" for label in found]
+    page = browser.new_page(viewport={"width": 375, "height": 700})
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(file.as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [file.as_uri()]
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth >= 16)")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    assert all(label in page.text_content("main") for label in [*LABELS, "<b>mine</b> 1"])
+    assert page.locator(".chart img").count() == 2
+    leading = page.locator(".scores").first.locator("thead th").nth(1)
+    assert leading.text_content() == "mAP"
+    assert sum(leading.bounding_box()[key] for key in ("x", "width")) <= 375
+    for link in page.locator("a").all():
+        assert (tmp_path / link.get_attribute("href")).is_file()
+    for row in page.locator(".pictures").all():
+        query, *found = row.locator("figcaption").all_text_contents()
+        marks = [text[-1] for text in row.locator("b").all_text_contents()[1:]]
+        assert marks == ["✓" if label == query else "✗" for label in found]
 
-        # A4 is about 690 pixels wide within its margins.
-        page.emulate_media(media="print")
-        page.set_viewport_size({"width": 690, "height": 1000})
-        edges = "cells => cells.map(cell => cell.getBoundingClientRect().right)"
-        assert max(page.locator("th, td").evaluate_all(edges)) <= 691
-        browser.close()
+    # A4 is about 690 pixels wide within its margins.
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 690, "height": 1000})
+    edges = "cells => cells.map(cell => cell.getBoundingClientRect().right)"
+    assert max(page.locator("th, td").evaluate_all(edges)) <= 691
+
+
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_badges_can_be_read(browser, scheme):  # noqa: F811
+    def luminance(color):
+        shares = np.array(re.findall(r"\d+", color)[:3], float) / 255
+        return ((shares + 0.055) / 1.055) ** 2.4 @ [0.2126, 0.7152, 0.0722]
+
+    cards = [Card("a", "a", role, "1") for role in ("", "query", "hit", "miss", "missed")]
+    page = browser.new_page(color_scheme=scheme)
+    page.set_content(Sheet("Images", [("all", cards)], 0).html())
+    colors = "all => all.map(getComputedStyle).map(style => [style.color, style.backgroundColor])"
+    pairs = page.locator(".picture b").evaluate_all(colors)
+    darker, lighter = np.sort([list(map(luminance, pair)) for pair in pairs]).T
+    assert len(pairs) == 5 and ((lighter + 0.05) / (darker + 0.05)).min() > 4.5
 
 
 @pytest.mark.parametrize("names", [None, ["P@1"], ["ANMRR"]])

@@ -45,7 +45,9 @@ async function show(place = null) {
   notify("busy", isSearch(state) ? "Searching…" : "Loading…");
   if (info) showControls(state, info, examples);
   try {
-    [info, examples] = await Promise.all([ask("info", {}, { signal }), findExamples(state, signal)]);
+    const answers = await Promise.all([ask("info", {}, { signal }), findExamples(state, signal)]);
+    signal.throwIfAborted();
+    [info, examples] = answers;
     state = withoutLost(state);
     showControls(state, info, examples);
     view = await (isSearch(state) ? search : browse)(state, info, signal);
@@ -53,6 +55,9 @@ async function show(place = null) {
     view = { status: "Nothing to show", error };
   }
   if (signal.aborted) return;
+  tell(view.error);
+  // What was shown stays, dimmed, so that the place on the page is kept for the next try.
+  if (unreachable && $("grid").children.length) return;
   if (view.page && view.page !== Number(state.page || 1)) {
     history.replaceState(history.state, "", addressOf({ page: view.page }));
   }
@@ -81,17 +86,20 @@ function withoutLost(state) {
   return readState();
 }
 
-function render(state, view) {
-  const { items = [], status, hint, error, page = 1, pages = 0, more = 0 } = view;
-  const subject = state.text || (state.upload ? "" : state.id[0]) || (isSearch(state) ? "" : state.in);
-  document.title = subject ? `${subject} · cbir` : "cbir";
-  $("status").textContent = status;
-  $("hint").textContent = items.length ? hint : "";
+function tell(error) {
   unreachable = error instanceof Unreachable;
   notify("error", error?.message, unreachable ? { action: "Try again", onAction: () => show() } : { action: "OK" });
   notify("news");
   notify("busy");
-  const entries = items.map((item) => ({ item, ...actions(state, item.path) }));
+}
+
+function render(state, view) {
+  const { items = [], status, hint, page = 1, pages = 0, more = 0 } = view;
+  const subject = state.text || (state.upload ? "" : state.id[0]) || (isSearch(state) ? "" : state.in);
+  document.title = subject ? `${subject} · cbir` : "cbir";
+  $("status").textContent = status;
+  $("hint").textContent = items.length ? hint : "";
+  const entries = items.map((item) => ({ item, ...actions(state, item) }));
   $("grid").replaceChildren(...entries.map((entry, n) => card(entry, n === 0, () => enlarge(entries, n))));
   $("grid").ariaBusy = false;
   showFolders(state, view.folders, go);
@@ -108,8 +116,13 @@ function offer(id, possible, onclick) {
   Object.assign($(id), { hidden: !possible, onclick });
 }
 
-function actions(state, path) {
+function actions(state, item) {
+  const { path } = item;
   const fresh = { ...NO_QUERY, id: [path] };
+  const use = (...step) => {
+    examples.set(path, item); // Its picture can then be shown before the server answers.
+    go(...step);
+  };
   const marker = (field, words) => isSearch(state) && (() => {
     // Read afresh, since marks may come faster than results.
     const now = readState();
@@ -117,13 +130,13 @@ function actions(state, path) {
     if (now[field].length >= info.max_examples) {
       return complain(`A search takes at most ${info.max_examples} examples of each kind. Unmark one first.`);
     }
-    go({ [field]: [...now[field], path] });
+    use({ [field]: [...now[field], path] });
     const undo = () => go({ [field]: readState()[field].filter((each) => each !== path) });
     notify("note", `${words} ${baseName(path)}`, { action: "Undo", onAction: undo, brief: true });
   });
   return {
     href: addressOf(fresh),
-    open: () => go(fresh, { top: true }),
+    open: () => use(fresh, { top: true }),
     good: marker("id", "More like"),
     bad: !hasKeypoints(state, info) && marker("unlike_id", "Less like"),
   };

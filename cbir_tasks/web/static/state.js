@@ -33,7 +33,7 @@ export const browsedFolder = (state) => (state.folder.length === 1 ? state.folde
 /** The filters as the server takes them. A name without a wildcard may be any part of a name. */
 export function filtersOf(state) {
   const folder = state.folder.length || isSearch(state) || !state.in ? state.folder : [state.in];
-  const glob = state.glob.map((name) => (/[*?/]/.test(name) ? name : `*${name.replaceAll("[", "[[]")}*`));
+  const glob = state.glob.map((name) => (/[*?/]/.test(name) ? name : `*${name}*`));
   return { folder, glob, where: state.where };
 }
 
