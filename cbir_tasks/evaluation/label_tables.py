@@ -33,7 +33,7 @@ def table_labels(table: pa.Table, name: str, images: Images, closed: bool = Fals
     """The rows of a table with `path`, `label` and perhaps a split."""
     typed, count = whole(table["path"]), len(images.paths)
     splits = np.full(len(table), BLANK)
-    if column := _split_column(table):
+    if column := split_column(table):
         splits = _splits(table[column])
         if len(wrong := np.flatnonzero(splits == _UNKNOWN)):
             raise CbirError(
@@ -65,14 +65,14 @@ def note_reading(table: pa.Table, used: Collection[str], remarks: Remarks) -> No
     remarks.add("voided", "Spellings that count as no label", voided, np.arange(len(voided)))
     what, advice = "Labels with ; or | that count as one", "For several, repeat the image's row."
     remarks.add("joined", what, labels, np.flatnonzero(spelled(labels, r".*\S\s*[;|].+")), advice)
-    if (split := _split_column(table)) not in (None, "split"):
+    if (split := split_column(table)) not in (None, "split"):
         remarks.notes.append(f"The column {split!r} was read as the split.")
     unused = strings(c for c in table.column_names if c not in ("path", "label", split, *used))
     advice = "Name a column 'split' or 'box' to have it read as one."
     remarks.add("unused", "Columns that were not read", unused, np.arange(len(unused)), advice)
 
 
-def _split_column(table: pa.Table) -> str | None:
+def split_column(table: pa.Table) -> str | None:
     """The one called so, or else the only one whose values name several splits and nothing else."""
     if "split" in table.column_names:
         return "split"

@@ -13,12 +13,13 @@ from ..errors import CbirError, OptionError
 from ..files.columns import strings
 from ..files.headers import MissingColumnError
 from ..files.locations import Location, Place
+from ..files.spellings import spelled
 from ..files.tables import TableLike, parse_table, read_bytes, read_table, table_name
 from .boxes import box_columns, read_boxes
 from .datasets import read_dataset
 from .judging import judge_across, judge_within
 from .judgments import Images, Judgments, Remarks
-from .label_tables import note_reading, table_labels
+from .label_tables import note_reading, split_column, table_labels
 from .labels import COLUMN, Labels, column_labels, folder_labels, wang_labels
 from .qrels import PAIR_COLUMNS, is_trec, judge_qrels, parse_trec
 from .revisited import judge_revisited
@@ -163,8 +164,21 @@ def _either(name: str, table_with: Callable[[list[str]], pa.Table]) -> _Read:
         return _Read(name, classes=table_with(["path", "label"]))
     except MissingColumnError:
         with suppress(MissingColumnError):
-            return _Read(name, pairs=table_with(PAIR_COLUMNS))
+            return _three_columns(name, table_with(PAIR_COLUMNS))
         raise
+
+
+def _three_columns(name: str, table: pa.Table) -> _Read:
+    """Without a header, they may also be a path, its label, and something else."""
+    as_labels = table.select(PAIR_COLUMNS).rename_columns(["path", "label", "third"])
+    if split_column(as_labels):
+        return _Read(name, classes=as_labels.rename_columns(["path", "label", "split"]))
+    if spelled(table["path"], r"\d+").all() and spelled(table["query"], r".*\.[A-Za-z]+").any():
+        raise CbirError(
+            f"{name} has paths and two columns of numbers. "
+            "Give it a header that names the path and the label."
+        )
+    return _Read(name, pairs=table)
 
 
 def _is_file(given: object) -> TypeGuard[Place]:

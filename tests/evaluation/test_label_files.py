@@ -125,3 +125,11 @@ def test_what_is_not_read_is_told(tmp_path):
     notes = " ".join(read(tmp_path, {"t.csv": lines})[0].notes)
     assert "count as one: 1 ('a;b')" in notes
     assert "not read: 2 ('bbox', 'is_query')" in notes
+
+
+def test_three_columns_without_a_header_are_not_always_qrels(tmp_path):
+    lines = ["0.jpg 1 query", "1.jpg 2 gallery", "2.jpg 1 gallery"]
+    paths = [line.split()[0] for line in lines]
+    assert read(tmp_path, {"t.txt": lines}, paths)[1] == {"0.jpg": ["2.jpg"]}
+    with pytest.raises(CbirError, match="Give it a header that names the path and the label"):
+        read(tmp_path, {"t.txt": [f"{path} 1 1" for path in paths]}, paths)
