@@ -53,7 +53,7 @@ class Example:
                 return [decoding.from_array(self.image, self.crop, z).pixels for z in zooms]
             if isinstance(self.image, Image.Image):
                 return [decoding.working_image(self.image, self.crop, zoom=z).pixels for z in zooms]
-            data = _stored_file(snapshot, self.name) if self.row >= 0 else contents_of(self.image)
+            data = _stored_file(snapshot, self.name) if self.row >= 0 else _contents(self.image)
             return [decoding.decode(data, self.crop, zoom=z).pixels for z in zooms]
         except BadImageError as error:
             raise BadImageError(f"Cannot use {self.name} as a query: {error}.") from None
@@ -151,7 +151,7 @@ def name_of(image: Any, number: int) -> str:
     return f"image {number}"
 
 
-def contents_of(image: Any) -> bytes:
+def _contents(image: Any) -> bytes:
     if isinstance(image, bytes | bytearray | memoryview):
         return bytes(image)
     if hasattr(image, "read"):

@@ -15,6 +15,7 @@ from ..neighbors.keypoints.verdicts import VERIFIED_BELOW, Match, compare
 from ..runtime.threads import threads
 from ..views.view import View
 from .examples import Example
+from .origins import origins_of, query_name
 from .querying import Search
 from .reranking import Ranked, Reranker
 
@@ -52,7 +53,7 @@ class KeypointSearch(Search):
         for line, results in enumerate(answers):
             for place, result in enumerate(results):
                 rows[line, place], distances[line, place], matches[line, place] = result
-        names = [" + ".join(example.name for example in examples) for examples in asked]
+        names = [query_name(origins_of(examples)) for examples in asked]
         lost = [names[line] for line in np.flatnonzero((distances >= VERIFIED_BELOW).all(axis=1))]
         table = self._table(names, Ranked(rows, distances, matches=matches))[0]
         return table.replace_schema_metadata({"cbir.not_found": json.dumps(lost)})

@@ -30,11 +30,16 @@ def with_origins(
 ) -> pa.Table:
     """The results with, for each query in order, its examples."""
     if combined:
-        queries = [[_origin(e, False) for e in like] + [_origin(e, True) for e in unlike]]
+        queries = [origins_of(like, unlike)]
     else:
         queries = [[_origin(example, False)] for example in islice(like, _MOST_QUERIES)]
     metadata = (results.schema.metadata or {}) | {_KEY: json.dumps(queries)}
     return results.replace_schema_metadata(metadata)
+
+
+def origins_of(like: Sequence[Example], unlike: Sequence[Example] = ()) -> list[Origin]:
+    """The examples of one combined query, those that it is like first."""
+    return [_origin(e, False) for e in like] + [_origin(e, True) for e in unlike]
 
 
 def read_origins(results: pa.Table) -> list[list[Origin]]:

@@ -15,6 +15,7 @@ from ..views.view import View
 from .examples import Example
 from .explaining import SHARES, explain
 from .matches import MATCH_COLUMNS, match_columns
+from .origins import origins_of, query_name
 from .reranking import Ranked, Reranker
 
 _MOST_KEYS = 2**23
@@ -62,7 +63,7 @@ class Search:
             center += np.float32(_PUSH) * (center - mean(unlike))
         allowed = np.array(self._gallery())
         allowed[[example.row for example in like + unlike if example.row >= 0]] = False
-        name = " + ".join(e.name for e in like) + "".join(f" - {e.name}" for e in unlike)
+        name = query_name(origins_of(like, unlike))
         query = self.view.index.distance.settle(center)
         return self._run([name], query, np.array([-1]), allowed, [like])[0]
 
