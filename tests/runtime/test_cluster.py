@@ -14,9 +14,15 @@ import distributed
 import pytest
 
 import cbir_tasks as cbir
-from cbir_tasks.files.locations import forget_connections
 from tests.conftest import program
-from tests.support.servers import dask_scheduler, family, listening, minio, wait_for, write_images
+from tests.support.servers import (
+    dask_scheduler,
+    family,
+    listening,
+    signed_in_minio,
+    wait_for,
+    write_images,
+)
 
 RECIPE = "tiles-color"
 _CONNECT = "distributed.comm.timeouts.connect"
@@ -32,15 +38,9 @@ MY_RECIPE = 'name = "mine"\n[[groups]]\ndescriptors = [{name="mean_color"}]\n'
 
 @pytest.fixture(scope="module")
 def s3(tmp_path_factory):
-    with (
-        minio(tmp_path_factory.mktemp("s3"), program("minio")) as server,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        for name, value in server.environment.items():
-            patch.setenv(name, value)
+    with signed_in_minio(tmp_path_factory.mktemp("s3"), program("minio")) as server:
         server.fs.mkdir("shared")
         yield server
-    forget_connections()
 
 
 @pytest.fixture(scope="module")

@@ -128,6 +128,20 @@ def minio(folder, program="minio", key="testkey", secret="testsecret123"):
         yield Minio(f"http://{address}", key, secret)
 
 
+@contextmanager
+def signed_in_minio(folder, program):
+    """An empty S3 server whose keys are in this process's environment until it ends."""
+    import pytest
+
+    from cbir_tasks.files.locations import forget_connections
+
+    with minio(folder, program) as server, pytest.MonkeyPatch.context() as patch:
+        for name, value in server.environment.items():
+            patch.setenv(name, value)
+        yield server
+    forget_connections()
+
+
 @dataclass
 class Dask:
     folder: Path

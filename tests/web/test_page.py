@@ -11,10 +11,9 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import cbir_tasks as cbir
-from cbir_tasks.files.locations import forget_connections
 from tests.conftest import program
 from tests.support.scenes import write_catalog
-from tests.support.servers import minio
+from tests.support.servers import signed_in_minio
 from tests.web.test_api import HOSTILE, RECIPES, reindex, serving, small_store, write_collection
 
 HAND_OVER = """([kind, bytes]) => {
@@ -388,18 +387,12 @@ def test_what_happens_is_told_far_down_the_page(page, site):
 @pytest.fixture(scope="module")
 def bucket(root, tmp_path_factory):
     """The address of a store on S3, whose source is there too."""
-    with (
-        minio(tmp_path_factory.mktemp("s3"), program("minio")) as server,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        for name, value in server.environment.items():
-            patch.setenv(name, value)
+    with signed_in_minio(tmp_path_factory.mktemp("s3"), program("minio")) as server:
         server.fs.mkdir("all")
         for name in ("cat", "odd"):
             server.fs.put(str(root / "photos" / name), f"all/photos/{name}", recursive=True)
         cbir.index(server.url("all/photos"), server.url("all/store"), RECIPES, workers=0)
         yield server.url("all/store")
-    forget_connections()
 
 
 def test_a_store_on_s3(page, bucket):
