@@ -229,9 +229,12 @@ def test_a_crop_is_moved_resized_and_cancelled(page, site):
 def test_a_double_click_counts_once(page, site):
     def twice(selector):
         box = page.locator(selector).nth(1).bounding_box()
-        # The delay lets the results arrive in between.
-        page.mouse.dblclick(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, delay=100)
+        for _ in range(2):
+            page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+            shown(page)
 
+    # The new results arrive between the two clicks, however long a busy machine takes for that.
+    page.add_init_script("Object.defineProperty(Event.prototype, 'timeStamp', {value: 0})")
     page.goto(f"{site.url}?id=cat/00.jpg&k=4")
     chosen = shown(page)[1]
     twice(".card .good")
