@@ -30,6 +30,11 @@ def kernel(function: Function) -> Function:
     return _compile(function, fastmath=False)
 
 
+def fusing_kernel(function: Function) -> Function:
+    """Compile with leave to multiply and add in one step. Sums keep their order."""
+    return _compile(function, fastmath={"contract"})
+
+
 def summing_kernel(function: Function) -> Function:
     """Compile with leave to reorder floating-point sums, which lets them use SIMD."""
     return _compile(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
