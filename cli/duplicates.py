@@ -1,7 +1,5 @@
 """The command that finds copies."""
 
-import os
-import sys
 from collections import Counter
 from typing import Any
 
@@ -11,7 +9,7 @@ import cbir_tasks
 
 from . import options
 from .options import all_of, command, flag, one_of
-from .output import Console, print_results, print_table, size, tell
+from .output import Console, check_one_form, print_paths, print_results, print_table, size, tell
 
 
 @command()
@@ -42,8 +40,7 @@ def duplicates(
       cbir duplicates test.cbir --against train.cbir --edited
       cbir duplicates photos.cbir --removable -0 | xargs -0 ls -l
     """
-    if print0 + as_json + as_csv > 1:
-        raise click.UsageError("Choose one of --print0, --json and --csv.")
+    check_one_form(as_json, as_csv, print0)
     current = cbir_tasks.open_store(store, snapshot, monitor=Console())
     groups = current.duplicates(**settings)
     if out:
@@ -52,21 +49,11 @@ def duplicates(
     if print_results(spare if removable else groups, as_json, as_csv):
         return
     if removable or print0:
-        _print_paths(spare["full_path"].to_pylist(), print0)
+        print_paths(spare["full_path"].to_pylist(), print0)
     else:
         _print_groups(groups)
     freed = size(sum(spare["frees"].to_pylist()))
     tell(f"Files that can go: {len(spare):,}, which frees {freed}.")
-
-
-def _print_paths(paths: list[str], print0: bool) -> None:
-    from cbir_tasks.files.names import to_name
-
-    names = [os.fsencode(to_name(path)) for path in paths]
-    # Half of a name that is split in two may be the name of a file that must stay.
-    if not print0 and any(byte < 32 or byte == 127 for name in names for byte in name):
-        raise cbir_tasks.CbirError("A name has a line break or a control character. Add -0.")
-    sys.stdout.buffer.writelines(name + (b"\0" if print0 else b"\n") for name in names)
 
 
 def _print_groups(groups: Any) -> None:

@@ -135,7 +135,10 @@ def index(
     try:
         summary = _start("index", prefect, source, store, **settings)
     except cbir_tasks.IncompleteError as error:
-        print_json(error.summary) if as_json else print_index(error.summary, store)
+        if as_json:
+            print_json(error.summary)
+        else:
+            print_index(error.summary, store)
         raise
     if as_json:
         print_json(summary)

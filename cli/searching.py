@@ -13,9 +13,18 @@ import cbir_tasks
 
 from . import options
 from .options import all_of, command, flag, one_of
-from .output import Console, harmless, print_results, print_table, say, tell
+from .output import (
+    Console,
+    check_one_form,
+    harmless,
+    print_pages,
+    print_paths,
+    print_results,
+    print_table,
+    say,
+    tell,
+)
 
-_PAGE_ROWS = 10_000
 _print0 = flag(
     "--print0", "-0", "print0", help="Print only full paths, each ended by NUL, for xargs -0."
 )
@@ -54,8 +63,7 @@ def query(
       cbir query photos.cbir --text 'a red bus' --unlike-text 'at night'
       cbir query catalog.cbir snapshot.jpg --recipe instances --sheet found.html
     """
-    if print0 and (as_json or as_csv):
-        raise click.UsageError("Choose one of --print0, --json and --csv.")
+    check_one_form(as_json, as_csv, print0)
     if vector:
         from cbir_tasks.files.vector_files import load_array
 
@@ -73,7 +81,7 @@ def query(
     if sheet:
         current.show(results, examples).save(sheet)
     if print0:
-        _print_paths(results, current)
+        print_paths(current.full_paths(results["path"].unique().to_pylist()), print0)
     elif not print_results(results, as_json, as_csv):
         _print_queries(results.to_pylist())
     filtered = any(settings[name] for name in ("folder", "glob", "where"))
@@ -96,25 +104,16 @@ def list_images(
       cbir list photos.cbir --where 'taken >= 2026-01-01' --where 'camera ~ Nikon'
       cbir list photos.cbir --folder 2025 --column path --column taken --csv
     """
-    if print0 + as_json + as_csv > 1:
-        raise click.UsageError("Choose one of --print0, --json and --csv.")
+    check_one_form(as_json, as_csv, print0)
     current = cbir_tasks.open_store(store, snapshot)
     rows = current.table(**settings | ({"columns": "path"} if print0 else {}))
     if print0:
-        _print_paths(rows, current)
+        print_paths(current.full_paths(rows["path"].to_pylist()), print0)
     elif not print_results(rows, as_json, as_csv):
         filled = [name for name in rows.column_names if rows[name].null_count < len(rows)]
-        for start in range(0, len(rows), _PAGE_ROWS):
-            print_table(rows[start : start + _PAGE_ROWS].to_pylist(), filled)
+        print_pages(rows.select(filled))
         if not len(rows):
             tell("No image matches.")
-
-
-def _print_paths(rows: Any, store: Any) -> None:
-    from cbir_tasks.files.names import to_name
-
-    for path in store.full_paths(list(dict.fromkeys(rows["path"].to_pylist()))):
-        sys.stdout.buffer.write(os.fsencode(to_name(path)) + b"\0")
 
 
 def _print_queries(rows: list[dict[str, Any]]) -> None:
@@ -146,7 +145,13 @@ def _print_queries(rows: list[dict[str, Any]]) -> None:
 @click.option(
     "--host", default="127.0.0.1", show_default=True, help="Any but loopback needs a token."
 )
-@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    show_default=True,
+    help="0 takes any free one.",
+)
 @click.option(
     "--token",
     envvar="CBIR_TOKEN",

@@ -10,7 +10,17 @@ from cbir_tasks.errors import CbirError
 
 from . import options
 from .options import all_of, command, flag, one_of
-from .output import Console, print_json, print_results, print_table, say, size, tell
+from .output import (
+    Console,
+    print_json,
+    print_outcome,
+    print_pages,
+    print_results,
+    print_table,
+    say,
+    size,
+    tell,
+)
 
 
 @command()
@@ -27,7 +37,9 @@ def info(store: str, skipped: bool, snapshot: int | None, as_json: bool) -> None
     current = cbir_tasks.open_store(store, snapshot)
     if skipped:
         if not print_results(table := current.skipped(), as_json, False):
-            print_table(table.to_pylist()) if len(table) else tell("No file was skipped.")
+            print_pages(table)
+            if not len(table):
+                tell("No file was skipped.")
         return
     about = current.info()
     if as_json:
@@ -77,8 +89,9 @@ def changes(store: str, start: int | None, end: int | None, as_json: bool, as_cs
       cbir changes photos.cbir 41 45 --csv
     """
     if not print_results(table := cbir_tasks.changes(store, start, end), as_json, as_csv):
-        rows = [row | {"before": row["before"] or ""} for row in table.to_pylist()]
-        print_table(rows, ["change", "path", "before"]) if rows else tell("No image changed.")
+        print_pages(table.select(["change", "path", "before"]))
+        if not len(table):
+            tell("No image changed.")
 
 
 @command("import")
@@ -137,7 +150,7 @@ def _report(summary: dict[str, Any], as_json: bool, outcome: str) -> None:
     if summary["unmatched"]:
         examples = ", ".join(map(repr, summary["unmatched_examples"]))
         tell(f"{summary['unmatched']:,} rows name no image of the store, such as {examples}.")
-    print_json(summary) if as_json else say(f"Snapshot {summary['snapshot']} {outcome}.")
+    print_outcome(summary, as_json, f"Snapshot {summary['snapshot']} {outcome}.")
 
 
 @command()
@@ -155,8 +168,8 @@ def export(store: str, target: str, snapshot: int | None, as_json: bool, **setti
     current = cbir_tasks.open_store(store, snapshot)
     current.export(target, **settings)
     summary = {"snapshot": current.snapshot, "images": len(current)}
-    print_json(summary) if as_json else say(
-        f"Wrote {len(current):,} images of snapshot {current.snapshot}."
+    print_outcome(
+        summary, as_json, f"Wrote {len(current):,} images of snapshot {current.snapshot}."
     )
 
 
@@ -238,9 +251,7 @@ def restore(store: str, snapshot: int, as_json: bool) -> None:
       cbir restore photos.cbir 41
     """
     number = cbir_tasks.restore(store, snapshot)
-    print_json({"snapshot": number}) if as_json else say(
-        f"Snapshot {number} is a copy of {snapshot}."
-    )
+    print_outcome({"snapshot": number}, as_json, f"Snapshot {number} is a copy of {snapshot}.")
 
 
 @command()
@@ -257,7 +268,7 @@ def pin(store: str, snapshot: int | None, remove: bool, as_json: bool) -> None:
     """
     number = cbir_tasks.pin(store, snapshot, pinned=not remove)
     summary = {"snapshot": number, "pinned": not remove}
-    print_json(summary) if as_json else say(f"Snapshot {number} is {'not ' * remove}pinned.")
+    print_outcome(summary, as_json, f"Snapshot {number} is {'not ' * remove}pinned.")
 
 
 COMMANDS = [info, changes, import_vectors, annotate, export, verify, compact, restore, pin]

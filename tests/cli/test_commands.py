@@ -8,6 +8,8 @@ import sys
 import numpy as np
 import pytest
 
+import cbir_tasks
+
 HEAVY = {
     "numpy",
     "pyarrow",
@@ -163,3 +165,12 @@ def test_errors_are_short_and_name_the_cause(place, words, status, message):
     assert len(text[text.index("Error: ") :].splitlines()) <= 2
     assert "Traceback" not in text
     assert not done.stdout
+
+
+def test_a_table_of_several_pages_is_printed_whole(tmp_path):
+    paths = [f"{number:05}.jpg" for number in range(20_001)]
+    cbir_tasks.import_vectors(np.zeros((len(paths), 2)), store := tmp_path / "store", paths, "v")
+    assert [row["path"] for row in as_json("list", store)] == paths
+    assert as_json("list", store, "--glob", "*.png") == []
+    lines = [line.split() for line in cbir("changes", store).stdout.decode().splitlines()]
+    assert [line[1] for line in lines if line[0] == "added"] == paths
