@@ -454,7 +454,7 @@ class Store:
                 index = view.keypoints
                 index.rank(index.stored(int(covered.argmax())), 1, index.masks(covered))
                 return
-            path = self._snapshot.paths[int(covered.argmax())].as_py()
+            path = self._snapshot.path_at(int(covered.argmax()))
             for each in {None, recall}:
                 self.query(id=path, k=1, recipe=recipe, rerank=rerank, recall=each)
 
@@ -519,7 +519,7 @@ class Store:
         from ..images.thumbnails import thumbnail
         from ..search.paths import row_of
 
-        stored = self._snapshot.paths[row_of(self._snapshot, path)].as_py()
+        stored = self._snapshot.path_at(row_of(self._snapshot, path))
         return thumbnail(self._snapshot.read_file, stored, side)
 
     def show(self, results: TableLike | Several[Place], images: Several[Any] = None) -> Sheet:

@@ -67,7 +67,7 @@ def is_online(snapshot: Snapshot) -> bool:
     count = snapshot.manifest.images
     for row in np.linspace(0, count - 1, min(count, _PROBES), dtype=int):
         try:
-            snapshot.read_file(snapshot.paths[row].as_py())
+            snapshot.read_file(snapshot.path_at(row))
         except (OSError, CbirError) as error:
             # One folder that does not answer is down. Another source, shard or host may be up.
             alone = len(snapshot.manifest.sources) == 1 and snapshot.sources.are_trees

@@ -89,7 +89,7 @@ def gather(
             examples.append(Example(name_of(image, number), image=image))
     for path in paths:
         row = row_of(snapshot, os.fspath(path))
-        examples.append(Example(snapshot.paths_at(np.array([row]))[0].as_py(), row))
+        examples.append(Example(snapshot.path_at(row), row))
     if vectors is not None:
         try:
             rows = np.atleast_2d(np.asarray(vectors, np.float32))

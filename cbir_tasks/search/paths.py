@@ -4,13 +4,18 @@ import os
 import posixpath
 import unicodedata
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import CbirError
+from ..files.columns import encode, flags
 from ..files.names import to_text
 from ..files.paths import match_paths, under
+from ..kernels.arrays import Array
 from ..store.snapshot import Snapshot
+
+_STRETCH = 32
 
 
 def row_of(snapshot: Snapshot, typed: str) -> int:
@@ -53,6 +58,17 @@ def subfolders(snapshot: Snapshot, folder: str) -> pa.Table:
     stored = _stored_folder(snapshot, folder)
     depth = stored.count("/") + 1 if stored else 0
     pattern = f"^(?P<path>(?:[^/]*/){{{min(depth, 999)}}}[^/]*)/"
-    found = pc.extract_regex(snapshot.paths[rows_in(snapshot, folder)], pattern)
-    counts = found.drop_null().field("path").value_counts()
-    return pa.table({"path": counts.field("values"), "images": counts.field("counts")})
+    paths = snapshot.paths[rows_in(snapshot, folder)]
+
+    def folders_of(rows: Array) -> pa.Array:
+        return pc.extract_regex(paths.take(rows), pattern).flatten()[0]
+
+    # Paths are sorted, so a stretch that starts in the same folder as the next one lies all in it.
+    starts = np.arange(0, len(paths), _STRETCH)
+    firsts, mixed = folders_of(starts), np.ones(len(starts), bool)
+    mixed[:-1] = ~flags(pc.equal(firsts[:-1], firsts[1:]))
+    rows = np.sort(np.append(starts[~mixed], starts[mixed, None] + np.arange(_STRETCH)))
+    rows = rows[rows < len(paths)]
+    (codes, names), stands_for = encode(folders_of(rows)), np.diff(rows, append=len(paths))
+    counts = np.bincount(codes[codes >= 0], stands_for[codes >= 0]).astype(np.int64)
+    return pa.table({"path": names, "images": counts})

@@ -88,6 +88,9 @@ class Snapshot:
         places = zip(numbers.tolist(), (rows - self._starts[numbers]).tolist(), strict=True)
         return strings(self._paths_in(number)[place].as_py() for number, place in places)
 
+    def path_at(self, row: int) -> str:
+        return str(self.paths_at(np.array([row]))[0].as_py())
+
     def find(self, path: str) -> int | None:
         """The number of the image with exactly this path."""
         if "path" in self._columns:

@@ -25,10 +25,13 @@ def describe(store: Store) -> Info:
 
 def browse(store: Store, asked: Browse) -> ImagePage:
     check_folders(asked.folder)
-    rows = store.select(folder=asked.folder, glob=asked.glob, where=asked.where)
+    rows: Any = range(len(store))
     if asked.path:
-        rows = rows[np.isin(rows, [row for row in map(store.find, asked.path) if row is not None])]
-    shown = items(store, rows[asked.offset : asked.offset + asked.limit].tolist())
+        rows = sorted({row for row in map(store.find, asked.path) if row is not None})
+    if asked.folder or asked.glob or asked.where:
+        passing = store.select(folder=asked.folder, glob=asked.glob, where=asked.where)
+        rows = passing[np.isin(passing, rows)] if asked.path else passing
+    shown = items(store, list(rows[asked.offset : asked.offset + asked.limit]))
     images = [Item(**item) for item in shown]
     return ImagePage(snapshot=store.snapshot, total=len(rows), offset=asked.offset, images=images)
 
