@@ -3,7 +3,7 @@ name: cbir
 
 # Only dask-scheduler builds the image, since builds that share a tag can collide.
 x-cbir: &cbir
-  image: cbir:0.1.0
+  image: cbir:0.2.0
   pull_policy: never
   init: true
   restart: unless-stopped

@@ -22,7 +22,7 @@ spec:
             runAsNonRoot: true
           containers:
             - name: cbir
-              image: cbir:0.1.0
+              image: cbir:0.2.0
               command:
                 - sh
                 - -c
