@@ -1,7 +1,8 @@
 """Run the benchmarks: `python -m benchmarks [WORD]...` runs those whose name has one of the words.
 
 A benchmark is a function `bench_*(scratch)` in this folder that yields `harness.Row`s. They are
-printed as docs/benchmarks.md has them, and any that miss their targets are told on standard error.
+printed as docs/benchmarks.md has them. Standard error tells how long each benchmark took and which
+rows miss their targets. One that fails does not stop the others, but the exit status is then 1.
 """
 
 import compileall
@@ -10,27 +11,47 @@ import logging
 import os
 import sys
 import tempfile
+import time
+import traceback
 from pathlib import Path
+
+
+def benchmarks(words):
+    for file in sorted(Path(__file__).parent.glob("bench_*.py")):
+        for name, bench in vars(importlib.import_module(f"benchmarks.{file.stem}")).items():
+            full_name = f"{file.stem}.{name}"
+            if name.startswith("bench_") and any(word in full_name for word in words or [""]):
+                yield full_name, bench
+
+
+def run(name, bench):
+    """Print its rows, and return whether it ran to its end."""
+    start = time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="cbir-bench-") as scratch:
+        os.environ["CBIR_CACHE"] = f"{scratch}/cache"
+        try:
+            for row in bench(Path(scratch)):
+                print(f"| {row.work} | {row.ours} | {row.peer} | {row.result} |", flush=True)
+                if row.target and not row.met:
+                    print(f"Short of its target, {row.target}: {row.work}", file=sys.stderr)
+        except Exception:
+            print(f"{name} failed:\n{traceback.format_exc()}", file=sys.stderr)
+            return False
+    print(f"{name} took {time.monotonic() - start:.0f} s.", file=sys.stderr)
+    return True
+
 
 if __name__ == "__main__":
     os.environ.update(AWS_EC2_METADATA_DISABLED="true", DO_NOT_TRACK="1", ORT_DISABLE_TELEMETRY="1")
     os.environ["PREFECT_SERVER_ANALYTICS_ENABLED"] = "false"
-    for name in ("PREFECT_API_URL", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-        os.environ.pop(name, None)
+    for variable in ("PREFECT_API_URL", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(variable, None)
     # An installed package has its bytecode, whatever PYTHONDONTWRITEBYTECODE says.
     for package in ("cbir_tasks", "cli", "flows"):
         compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     logging.getLogger("cbir").setLevel(logging.ERROR)
-    print("| Work | cbir | Peer or floor | Result |\n|---|---|---|---|")
-    for file in sorted(Path(__file__).parent.glob("bench_*.py")):
-        for name, bench in vars(importlib.import_module(f"benchmarks.{file.stem}")).items():
-            wanted = any(word in f"{file.stem}.{name}" for word in sys.argv[1:] or [""])
-            if name.startswith("bench_") and wanted:
-                with tempfile.TemporaryDirectory(prefix="cbir-bench-") as scratch:
-                    os.environ["CBIR_CACHE"] = f"{scratch}/cache"
-                    for row in bench(Path(scratch)):
-                        print(
-                            f"| {row.work} | {row.ours} | {row.peer} | {row.result} |", flush=True
-                        )
-                        if row.target and not row.met:
-                            print(f"Short of its target, {row.target}: {row.work}", file=sys.stderr)
+    from .harness import machine  # It loads NumPy, which reads those variables.
+
+    print(f"{machine()}\n\n| Work | cbir | Peer or floor | Result |\n|---|---|---|---|", flush=True)
+    finished = [run(name, bench) for name, bench in benchmarks(sys.argv[1:])]
+    sys.exit(not all(finished))

@@ -10,17 +10,10 @@ import numpy as np
 import cbir_tasks as cbir
 
 from .bench_descriptors import corel, each, from_file
-from .harness import CBIR, DATA, command, faster, seconds, within
+from .harness import CBIR, DATA, command, faster, has_vnni, seconds, within
 
 DINO, SIGLIP = "facebook/dinov2-small", "google/siglip-base-patch16-224"
 PLAIN = sys.executable, "-m", "benchmarks.plain_neural"
-
-
-def has_vnni():
-    from llvmlite.binding import get_host_cpu_features
-
-    features = get_host_cpu_features()
-    return features.get("avx512vnni") or features.get("avxvnni")
 
 
 def bench_one_image(_):

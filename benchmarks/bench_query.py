@@ -1,18 +1,22 @@
 """Exact queries on all cores, and the command that makes one."""
 
-import sys
-
 import numpy as np
 
 import cbir_tasks as cbir
 
-from .harness import CBIR, DATA, Row, command, duration, faiss_seconds, faster, seconds, within
+from .harness import (
+    ALL_IMPORTS,
+    DATA,
+    Row,
+    duration,
+    faiss_seconds,
+    faster,
+    python,
+    seconds,
+    shell,
+    within,
+)
 from .inputs import classes, crops, vector_store
-
-_IMPORTS = """
-import click, cv2, numba, numpy, PIL.Image, pyarrow.compute, pyarrow.parquet, pydantic.main
-import simplejpeg, xxhash
-"""
 
 
 def flat_index(vectors):
@@ -49,8 +53,8 @@ def bench_images(scratch):
     store, image = cbir.open_store(scratch / "store"), DATA / "corel1k/700.jpg"
     (building,) = seconds(lambda: store.query(image), repeat=1)
     times = seconds(
-        lambda: command(CBIR, "query", scratch / "store", image),
-        lambda: command(sys.executable, "-c", _IMPORTS),
+        shell("query", scratch / "store", image),
+        python(ALL_IMPORTS),
         repeat=7,
     )
     work = f"`cbir query IMAGE` among 100,000, against imports (view: {duration(building)})"

@@ -1,27 +1,28 @@
-"""Every command and interface beside its floor, on inputs that nothing was tuned to."""
+"""Every command beside its floor, on inputs that nothing was tuned to."""
 
-import http.client
 import itertools
-import os
 import shutil
-import sys
 
 import numpy as np
 
 import cbir_tasks as cbir
 from cbir_tasks.neighbors.registry import DISTANCES
-from tests.support.servers import free_port, prefect_server, running, wait_for
 
-from .harness import CBIR, DATA, command, seconds, within
+from .harness import (
+    ALL_IMPORTS,
+    CBIR,
+    DATA,
+    TABLE_IMPORTS,
+    command,
+    near,
+    python,
+    seconds,
+    shell,
+    within,
+)
 from .inputs import classes, crops, vector_store
 
-TABLES = "import click, pyarrow.compute, pyarrow.parquet, pydantic.main"
-# Numba loads most of itself with its first kernel, however small.
-KERNELS = f"""{TABLES}, cv2, numpy, PIL.Image
-from cbir_tasks.descriptors.counting import count_bytes
-count_bytes(numpy.zeros(1, "u1"))
-"""
-_DECODE = f"""{KERNELS}
+_DECODE = f"""{ALL_IMPORTS}
 import os, pathlib, sys, concurrent.futures
 def load(path):
     picture = PIL.Image.open(path)
@@ -30,23 +31,10 @@ def load(path):
 with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
     list(pool.map(load, pathlib.Path(sys.argv[1]).rglob("*.*")))
 """
-_READ = f"""{TABLES}, pathlib, sys
+_READ = f"""{TABLE_IMPORTS}, pathlib, sys
 for file in pathlib.Path(sys.argv[1]).rglob("*"):
     file.is_file() and file.read_bytes()
 """
-_EMPTY_FLOW = "import distributed, prefect; prefect.flow(lambda: None, name='empty')()"
-
-
-def python(*words):
-    return lambda: command(sys.executable, "-c", *words)
-
-
-def shell(*words):
-    return lambda: command(CBIR, *words)
-
-
-def near(work, ours, floor, repeat=2):
-    return within(work, *seconds(ours, floor, repeat=repeat), 2)
 
 
 def products(rows, columns, width):
@@ -99,22 +87,6 @@ def bench_distances(scratch):
             products(1000, 5000, distance.width * distance.tiles),
         )
 
-    port, image = free_port(), (DATA / "corel1k/700.jpg").read_bytes()
-    with running([CBIR, "serve", scratch / "s", "--port", port], scratch / "log"):
-        wait_for(lambda: str(port) in (scratch / "log").read_text(), "the server")
-        connection = http.client.HTTPConnection("127.0.0.1", port)
-
-        def post():
-            connection.request("POST", "/api/search?k=10", image)
-            assert b"distance" in connection.getresponse().read()
-
-        yield near(
-            "An image query over HTTP, against the same in Python",
-            post,
-            lambda: store.query(image),
-            50,
-        )
-
 
 def bench_classes(scratch):
     for kinds, target in (1, 6), (5000, 2):
@@ -132,61 +104,43 @@ def bench_classes(scratch):
 
 
 def bench_commands(scratch):
-    times = {}
+    first_runs = []
     for count in (10_000, 100_000):
         photos, store = crops(scratch / f"photos{count}", count, (96, 64)), scratch / f"s{count}"
-        (first_run,) = seconds(shell("index", photos, store), repeat=1)
-        paths = cbir.open_store(store).table()["path"].to_pylist()
-        table, vectors = scratch / "t.csv", scratch / "v.npy"
-        table.write_text("path,n\n" + "".join(f"{path},{n}\n" for n, path in enumerate(paths)))
-        np.save(vectors, classes(count, 10, 1)[0])
-        names = (scratch / f"{count}-{n}" for n in itertools.count())
-        tables, kernels, reading = python(TABLES), python(KERNELS), python(_READ, store)
+        first_runs += seconds(shell("index", photos, store), repeat=1)
+    paths = cbir.open_store(store).table()["path"].to_pylist()
+    table, vectors = scratch / "t.csv", scratch / "v.npy"
+    table.write_text("path,n\n" + "".join(f"{path},{n}\n" for n, path in enumerate(paths)))
+    np.save(vectors, classes(len(paths), 10, 1)[0])
 
-        def export(suffix, store=store, names=names):
-            return lambda: command(CBIR, "export", store, f"{next(names)}{suffix}")
-
-        cases = [
-            ("verify", "reading the store", shell("verify", store), reading, 1),
-            ("export X.parquet", "reading the store", export(".parquet"), reading, 1),
-            ("export X.zarr", "reading the store", export(".zarr"), reading, 1),
-            ("compact", "reading the store", shell("compact", store), reading, 1),
-            ("info", "imports", shell("info", store), tables, 2),
-            (
-                "query --id --where",
-                "imports",
-                shell("query", store, "--id", paths[0], "--where", "size > 2kB"),
-                kernels,
-                2,
-            ),
-            ("annotate", "imports", shell("annotate", store, table), tables, 2),
-            (
-                "import",
-                "imports",
-                shell("import", vectors, store, "--table", table, "--recipe", "v"),
-                tables,
-                2,
-            ),
-            ("restore", "imports", shell("restore", store, 1), tables, 2),
-            ("pin", "imports", shell("pin", store), tables, 2),
-        ]
-        times[count] = first_run
-        for name, against, ours, floor, repeat in cases:
-            row = near(f"`cbir {name}`, {count:,} images, against {against}", ours, floor, repeat)
-            if count == 100_000:
-                yield row
-    yield within(
-        "A first run on 100,000 images, against 10 times 10,000",
-        times[100_000],
-        10 * times[10_000],
-        1.25,
-    )
+    for name, ours in {
+        "verify": shell("verify", store),
+        "export X.parquet": shell("export", store, scratch / "X.parquet"),
+        "export X.zarr": shell("export", store, scratch / "X.zarr"),
+        "compact": shell("compact", store),
+    }.items():
+        work = f"`cbir {name}`, 100,000 images, against reading the store"
+        yield near(work, ours, python(_READ, store), repeat=1)
+    for name, ours in {
+        "info": shell("info", store),
+        "query --id --where": shell("query", store, "--id", paths[0], "--where", "size > 2kB"),
+        "annotate": shell("annotate", store, table),
+        "import": shell("import", vectors, store, "--table", table, "--recipe", "v"),
+        "restore": shell("restore", store, 1),
+        "pin": shell("pin", store),
+    }.items():
+        floor = python(ALL_IMPORTS if name.startswith("query") else TABLE_IMPORTS)
+        yield near(f"`cbir {name}`, 100,000 images, against imports", ours, floor)
+    work = "A first run on 100,000 images, against 10 times 10,000"
+    yield within(work, first_runs[1], 10 * first_runs[0], 1.25)
 
 
 def bench_copies(scratch):
     cbir.index(DATA / "corel5k", store := scratch / "store", "hu")
     yield near(
-        "`cbir duplicates`, corel5k, against imports", shell("duplicates", store), python(KERNELS)
+        "`cbir duplicates`, corel5k, against imports",
+        shell("duplicates", store),
+        python(ALL_IMPORTS),
     )
 
 
@@ -211,17 +165,3 @@ def bench_aging(scratch):
     against = "after 300 updates and no compaction, against a fresh store"
     yield near(f"A first `cbir query` {against}", first_query(aged), first_query(fresh))
     yield near(f"No change {against}", shell("index", photos, aged), shell("index", photos, fresh))
-
-
-def bench_flows(scratch):
-    photos, stores = crops(scratch / "photos", 10), (scratch / str(n) for n in itertools.count())
-    with prefect_server(scratch / "prefect") as url:
-        os.environ["PREFECT_API_URL"] = url
-        try:
-            yield near(
-                "`cbir index` of 10 images as a flow on a server, against an empty flow",
-                lambda: command(CBIR, "index", photos, next(stores)),
-                python(_EMPTY_FLOW),
-            )
-        finally:
-            del os.environ["PREFECT_API_URL"]

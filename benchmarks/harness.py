@@ -1,6 +1,7 @@
 """What every benchmark shares: the data, the clock, and the row that it reports."""
 
 import os
+import platform
 import subprocess
 import sys
 import time
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy  # noqa: F401 - it loads the OpenBLAS that is asked below
+import psutil
 from threadpoolctl import threadpool_info
 
 from cbir_tasks import Monitor
@@ -15,6 +17,10 @@ from cbir_tasks.runtime.threads import cores
 
 DATA = Path(os.environ.get("CBIR_DATA", "../shared/data")).resolve()
 CBIR = str(Path(sys.executable).with_name("cbir"))
+
+TABLE_IMPORTS = "import click, pyarrow.compute, pyarrow.parquet, pydantic.main"
+ALL_IMPORTS = f"{TABLE_IMPORTS}, cv2, numba, numpy, PIL.Image, simplejpeg, xxhash"
+"""The floors of a command that reads only tables, and of one that also decodes or searches."""
 
 # FAISS brings an older OpenBLAS, which takes a new CPU for a very old one and is then far slower.
 for _library in threadpool_info():
@@ -30,6 +36,21 @@ class Row:
     result: str
     target: str
     met: bool
+
+
+def has_vnni():
+    from llvmlite.binding import get_host_cpu_features
+
+    features = get_host_cpu_features()
+    return features.get("avx512vnni") or features.get("avxvnni")
+
+
+def machine():
+    from llvmlite.binding import get_host_cpu_name
+
+    processor = f"{get_host_cpu_name()} {'with' if has_vnni() else 'without'} VNNI"
+    memory = f"{psutil.virtual_memory().total / 2**30:.0f} GiB"
+    return f"{cores()} cores of a {processor}, {memory}, Python {platform.python_version()}"
 
 
 def seconds(*works, repeat=3, clock=time.perf_counter):
@@ -63,6 +84,16 @@ def command(*words):
     return done.stdout
 
 
+def python(*words):
+    """A function that runs this code in a new Python."""
+    return lambda: command(sys.executable, "-c", *words)
+
+
+def shell(*words):
+    """A function that runs this command of cbir."""
+    return lambda: command(CBIR, *words)
+
+
 def duration(value):
     return f"{value:.3g} s" if value >= 1 else f"{value * 1000:.3g} ms"
 
@@ -80,6 +111,11 @@ def within(work, ours, floor, target):
     ratio = ours / floor
     result = f"{ratio:.2f}x the time"
     return Row(work, duration(ours), duration(floor), result, f"within {target}x", ratio <= target)
+
+
+def near(work, ours, floor, repeat=2):
+    """A row for "at most twice the floor's time", from two functions."""
+    return within(work, *seconds(ours, floor, repeat=repeat), 2)
 
 
 _PEAK = """
