@@ -68,7 +68,8 @@ def commands():
         text, _, examples = inspect.cleandoc(command.help).partition("\b\n")
         lines = [line.strip() for line in examples.splitlines()[1:]]
         parts += [f"## cbir {name}\n", f"`{usage}`\n", text.strip() + "\n"]
-        records = filter(None, (each.get_help_record(context) for each in command.params))
+        options = (each for each in command.params if isinstance(each, click.Option))
+        records = filter(None, (each.get_help_record(context) for each in options))
         rows = [(f"`{flags}`", meaning.replace("  [", " [")) for flags, meaning in records]
         parts += [_table(["Option", "Meaning"], rows), "```\n" + "\n".join(lines) + "\n```\n"]
     return "\n".join(parts)

@@ -61,17 +61,17 @@ def index(
         clear_patterns: Forget the globs that the store remembers.
         rehash: Read every file, to catch edits that kept size and time.
         retry_skipped: Try again the files that were skipped, though they are unchanged.
-        relocate: Take a source that is not the store's for the new place of one that is.
+        relocate: Say that a source of the store has moved to the given place.
         allow_removals: Accept an empty source, or the loss of more than half of a source's images.
         dry_run: Tell what would be read and removed, and change nothing.
         max_failed_reads: Fail, after the commit, if more files than this cannot be read and have
             not failed a run before. By default 5 or 1% of the files read, whichever is more, but at
             most half the files listed.
-        image_timeout: Count a worker as hung after this many seconds on one image, and a read
-            after as many without progress.
+        image_timeout: The seconds after which one image's work, or a read that makes no progress,
+            counts as hung.
         download_mb: The most megabytes to fetch from a URL of a list.
-        download_timeout: The most seconds that this may take.
-        per_host: The most such downloads from one host at once, though at least one for a worker.
+        download_timeout: The most seconds that one download may take.
+        per_host: The most downloads from one host at once. Each worker gets at least one.
         partition_size: The files in one task. By default, as their cost suggests.
 
     Returns:
@@ -174,7 +174,7 @@ def evaluate(
         whiten: Project and whiten every recipe as `standard` is, fitted on the same images.
         fit_on: Fit the recipes on the images of this split alone. By default they are fitted on
             all that are not ignored, those that are evaluated among them.
-        train_classes: Make the first classes by name, so many of them, the training split.
+        train_classes: Make this many classes the training split: the first ones by name.
         boxes: A table with `path` and `box`, or `left`, `top`, `right` and `bottom`: the part of
             each query to search with.
         rerank: Re-order each ranking by diffusion over the neighbor graph.

@@ -20,7 +20,7 @@ _PLAIN_TYPES = {kind.__name__: kind for kind in (bool, int, float, dict)}
 _ARGUMENT = re.compile(r"^    (\w+): (.*(?:\n        .*)*)", re.MULTILINE)
 SHARED_HELP = {
     "store": "The store's folder or URL.",
-    "prepare": "Store from now on what queries with `rerank` or with `recall` need, or `none`.",
+    "prepare": "From now on, store the graph for `rerank` or the lists for `recall`; `none` stops.",
     "refit": "Fit the recipes to the images anew, though fewer than a fifth have changed.",
     "scheduler": "The address of a Dask scheduler to run on, or its scheduler file.",
     "workers": "Start this many local workers; with 0, use threads. By default, as the job needs.",

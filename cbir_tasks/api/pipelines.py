@@ -45,8 +45,8 @@ def pipeline(
         source: Where the images are, as for `index`.
         recipes: A recipe to index and measure, by name or TOML file. By default, the store's.
         evaluate: Evaluate after indexing. Floors imply it.
-        labels: What is relevant to a query: `folder`, `wang`, a table or TREC qrels. With neither
-            labels nor floors, a source without class folders is only indexed.
+        labels: What is relevant to a query: `folder`, `wang`, `column:NAME`, a table or qrels.
+            With neither labels nor floors, a source without class folders is only indexed.
         out: The folder or URL to write the report to.
         floors: The least value of each measure. A run that measures less fails after its commit.
         keep_days: If given, compact the store, and expire snapshots after this many days.
