@@ -8,9 +8,7 @@ from PIL import Image
 from ..errors import CbirError
 from ..kernels.arrays import Pixels
 from .decoding import decode
-
-_WORKING_SIDE = 384
-"""The longer side of a working image is at least this, unless the picture is smaller."""
+from .limits import LONG_SIDE
 
 
 def small_jpeg(pixels: Pixels, side: int) -> bytes:
@@ -27,7 +25,7 @@ def source_pixels(read: Callable[[str], bytes], path: str, side: int = 0) -> Pix
     Without a side, it is the working image.
     """
     try:
-        return decode(read(path), zoom=max(1, -(-side // _WORKING_SIDE))).pixels
+        return decode(read(path), zoom=max(1, -(-side // LONG_SIDE))).pixels
     except (OSError, CbirError):
         return None
 

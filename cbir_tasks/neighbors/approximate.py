@@ -74,9 +74,8 @@ class ApproximateIndex(ExactIndex):
                     self._visit(queries[left], own[left], wide, budget, parallel), axis=1
                 )
                 rows = read_keys(wide, self.by_tie).rows
-                passing = (rows < 0) | allowed[
-                    rows
-                ]  # Empty places show that the limit was reached.
+                # Empty places show that the limit was reached.
+                passing = (rows < 0) | allowed[rows]
                 served = passing[:, : depth // 2].sum(axis=1) >= k
                 chosen = passing & (passing.cumsum(axis=1) <= k) & served[:, None]
                 heaps[left[served]], left = wide[chosen].reshape(-1, k), left[~served]

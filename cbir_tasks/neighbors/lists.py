@@ -45,9 +45,8 @@ def find_centers(sample: Array, rows: int) -> Array:
 def assign(centers: Array, rows: Array, parallel: bool = False) -> Array:
     """The list of each row."""
     index = ExactIndex.of(Euclidean([(1, centers.shape[1])], [1]), centers)
-    return index.nearest(rows, 1, index.covered, np.full(len(rows), -1), parallel=parallel).rows[
-        :, 0
-    ]
+    found = index.nearest(rows, 1, index.covered, np.full(len(rows), -1), parallel=parallel)
+    return found.rows[:, 0]
 
 
 def _list_count(rows: int) -> int:

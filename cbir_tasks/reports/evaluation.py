@@ -11,6 +11,7 @@ import pyarrow.parquet
 
 from ..evaluation.outcome import Evaluation
 from ..evaluation.results import CONDITIONS, ProtocolResult
+from ..evaluation.significance import SIGNIFICANT
 from . import sections
 from .charts import Chart
 from .confusion import confusion
@@ -56,6 +57,7 @@ def write_report(
         "evaluation.html",
         evaluation=evaluation,
         protocols=parts,
+        significant=SIGNIFICANT,
         files=[*files, "per_query.parquet"],
         definitions={each.name: _json(each.recipe) for each in evaluation.protocols[0].results},
         thumbnails=sections.thumbnails(pictures, thumbnail),

@@ -22,6 +22,7 @@ from ..files.tables import is_table, read_paths, read_table
 from ..images.thumbnails import small_jpeg
 from ..runtime.threads import threads
 from ..search.examples import Example, name_of
+from ..search.matches import MATCH_COLUMNS
 from ..search.origins import Origin, query_name, read_origins
 from ..store.snapshot import Snapshot
 from .cards import ACROSS, SIDE, Card, draw_cards
@@ -31,7 +32,6 @@ from .output import replace_file
 from .pages import render
 
 _MOST_CARDS = 2000
-_MATCH_COLUMNS = {"matches", "verified", "outline", "query_outline"}
 
 
 @dataclass(repr=False)
@@ -82,7 +82,8 @@ def make_sheet(images: Any, snapshot: Snapshot, given: Sequence[Any] = ()) -> Sh
         return _copies_sheet(review)
     names, prefixes = set(table.column_names), snapshot.manifest.prefixes()
     used = names & {"path", "query", "rank", "distance", "group", "kind"}
-    used |= _MATCH_COLUMNS if names >= _MATCH_COLUMNS else set()
+    if names.issuperset(MATCH_COLUMNS):
+        used.update(MATCH_COLUMNS)
     shown = [row for row in table.select(list(used))[:_MOST_CARDS].to_pylist() if row["path"]]
     if retyped := [row for row in shown if snapshot.find(row["path"]) is None]:
         found = match_paths(strings(row["path"] for row in retyped), snapshot.paths, prefixes)

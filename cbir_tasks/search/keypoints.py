@@ -74,9 +74,8 @@ class KeypointCheck(Reranker):
 
     def reorder(self, found: Neighbors, asked: Sequence[Sequence[Example]] = ()) -> Ranked:
         rows, distances, scores, _ = self._first.reorder(found)
-        scores = np.where(rows >= 0, -distances if scores is None else scores, -np.inf).astype(
-            float
-        )
+        scores = -distances if scores is None else scores
+        scores = np.where(rows >= 0, scores, -np.inf).astype(float)
         matches = np.empty(rows.shape, object)
         for line, examples in enumerate(asked):
             top = max(scores[line].max(initial=0), 0)

@@ -3,9 +3,7 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ...kernels.arrays import Array
@@ -20,19 +18,6 @@ FARTHEST = np.int32(2**31 - 1)
 def ones(_: Any, bits: Any) -> Any:
     """How many of 64 bits are set."""
     return types.int64(types.uint64), lambda _, builder, __, values: builder.ctpop(values[0])
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch(_: Any, address: Any) -> Any:
-    """Have the processor fetch this address, without waiting for it."""
-
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for_reading_data = map(cgutils.int32_t, (0, 2, 1))
-        builder.call(function, [builder.inttoptr(values[0], cgutils.voidptr_t), *for_reading_data])
-
-    return types.void(types.int64), emit
 
 
 @kernel

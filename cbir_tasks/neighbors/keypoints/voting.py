@@ -10,7 +10,8 @@ import numpy as np
 from ...descriptors.keypoints.layout import OCTAVE, Keypoints
 from ...kernels.arrays import Array, frozen
 from ...kernels.compiling import kernel
-from .hamming import halves, ones, prefetch
+from ...kernels.simd import fetch_early
+from .hamming import halves, ones
 from .postings import Postings
 from .vocabulary import Vocabulary
 
@@ -84,10 +85,10 @@ def _scan(
     for point in range(len(ours)):
         # Lists are short and far apart. Without this, most of the time is spent waiting for them.
         for n in range((point + 1) * each, min((point + 2) * each, len(firsts))):
-            prefetch(marks + 4 * firsts[n])
+            fetch_early(marks + 4 * firsts[n])
             for i in range(firsts[n], min(ends[n] + 7, firsts[n] + _RUN), 8):
-                prefetch(lows + 8 * i)
-                prefetch(highs + 8 * i)
+                fetch_early(lows + 8 * i)
+                fetch_early(highs + 8 * i)
         low, high, tally, bar = ours[point, 0], ours[point, 1], tallies[point], bars[point]
         below = tally[:bar].sum()
         for n in range(point * each, (point + 1) * each):

@@ -117,9 +117,8 @@ class _Client:
         with self._lock:
             fresh = _Host(threading.Semaphore(self._limits.connections))
             host = self._hosts.setdefault(name.lower(), fresh)
-        while not host.places.acquire(
-            timeout=0.2
-        ):  # A thread that never wakes would count as hung.
+        # A thread that never wakes would count as hung.
+        while not host.places.acquire(timeout=0.2):
             pass
         try:
             if time.monotonic() < host.resting_until:
