@@ -18,7 +18,8 @@ from pathlib import Path
 
 def benchmarks(words):
     for file in sorted(Path(__file__).parent.glob("bench_*.py")):
-        for name, bench in vars(importlib.import_module(f"benchmarks.{file.stem}")).items():
+        module = importlib.import_module(f"benchmarks.{file.stem}")
+        for name, bench in list(vars(module).items()):  # A warning adds a name to its module.
             full_name = f"{file.stem}.{name}"
             if name.startswith("bench_") and any(word in full_name for word in words or [""]):
                 yield full_name, bench
