@@ -118,7 +118,7 @@ def hash_all(folder):
     """What the whole command is timed against: PDQ of every file, on every core."""
     from multiprocessing import get_context
 
-    with get_context("fork").Pool(len(os.sched_getaffinity(0))) as pool:
+    with get_context("fork").Pool(os.process_cpu_count()) as pool:
         return np.array(pool.map(pdq_hashes, sorted(Path(folder).iterdir()), 50))
 
 

@@ -118,7 +118,8 @@ def bench_siglip(scratch):
             classes = np.array(relevance.gallery_class_names(np.arange(len(store))))
             wanted = [classes == each for each in relevance.query_class_names().to_pylist()]
             cosines = PlainLoop(SIGLIP).words(queries) @ unit(exact).T
-            peer, ours = np.mean([*map(average_precision_score, wanted, cosines)]), found[0]["mAP"]
+            peer = np.mean([*map(average_precision_score, wanted, cosines, strict=True)])
+            ours = found[0]["mAP"]
             work = f"`text`, {name}, by the names of its classes"
             yield row(work, (ours, f"{ours:.3f}"), peer, peer - 0.01, "within 0.01")
 

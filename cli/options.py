@@ -1,7 +1,7 @@
 """Click's options, made from the parameters of the API's functions, and what commands share."""
 
 from collections.abc import Callable, Collection
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import click
 
@@ -10,8 +10,6 @@ from cbir_tasks.api.options import options_of
 from cbir_tasks.errors import OptionError
 
 from .tuning import keep_pandas_from_arrow
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _METAVARS = {
     "N": "k max_failed_reads partition_size per_host sample seed snapshot train_classes workers",
@@ -45,7 +43,7 @@ _PYTHON_ONLY = ("client", "monitor")
 
 
 class Decorator(Protocol):
-    def __call__(self, function: Function, /) -> Function: ...
+    def __call__[Function: Callable[..., Any]](self, function: Function, /) -> Function: ...
 
 
 class Command(click.Command):
@@ -63,7 +61,7 @@ def command(name: str | None = None) -> Callable[[Callable[..., Any]], click.Com
 
 
 def together(*options: Decorator) -> Decorator:
-    def decorate(function: Function) -> Function:
+    def decorate[Function: Callable[..., Any]](function: Function) -> Function:
         for option in reversed(options):
             function = option(function)
         return function

@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t cbir:0.2.0 .
-FROM python:3.11.7-slim-bookworm
+FROM python:3.14.8-slim-bookworm
 
 WORKDIR /opt/cbir
 COPY pyproject.toml README.md deploy/constraints.txt deploy/prefect.yaml ./

@@ -23,7 +23,7 @@ _START_SECONDS = 300
 class Server:
     origin: str
     password: str = field(repr=False)
-    process: "subprocess.Popen[bytes]"
+    process: subprocess.Popen[bytes]
     has_ui: bool
 
     def as_api(self) -> AbstractContextManager[Any]:
@@ -98,7 +98,7 @@ def _variables(origin: str, password: str, *, lasting: bool) -> dict[str, str]:
 
 
 def _hang_up_after(
-    process: "subprocess.Popen[bytes]", listener: socket.socket, closing: threading.Event
+    process: subprocess.Popen[bytes], listener: socket.socket, closing: threading.Event
 ) -> None:
     """Once the server has died, its clients should fail at once, and not wait on the open port."""
     while process.poll() is None:  # `wait` would hold a lock, which a fork of the host inherits.

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from prefect import Flow, get_run_logger, task
 from prefect.artifacts import (
@@ -23,8 +23,6 @@ from cbir_tasks.runtime.progress import Monitor
 from .server import private_server
 from .settings import private_defaults
 
-Result = TypeVar("Result")
-
 console: ContextVar[Monitor | None] = ContextVar("console", default=None)
 """The command line's monitor, which hears of a flow's progress too."""
 
@@ -36,7 +34,7 @@ _PASSING = {errno.EIO, errno.EBUSY, errno.EAGAIN, errno.ESTALE, errno.EREMOTE, e
 class PrivateFlow(Flow[..., Any]):
     """A flow that starts no open server, sends no analytics and stores no credential in Prefect."""
 
-    def with_options(self, **options: Any) -> "PrivateFlow":
+    def with_options(self, **options: Any) -> PrivateFlow:
         copy: Any = super().with_options(**options)
         copy.__class__ = PrivateFlow  # Prefect makes a plain Flow.
         return cast(PrivateFlow, copy)
@@ -74,7 +72,7 @@ class FlowMonitor(Monitor):
     def __init__(self) -> None:
         self._console = console.get()
 
-    def stage(self, name: str, work: Callable[[], Result]) -> Result:
+    def stage[Result](self, name: str, work: Callable[[], Result]) -> Result:
         # Results stay in this list: Prefect would walk, and perhaps persist, what a task returns.
         results = []
 

@@ -8,12 +8,11 @@ import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 from ..errors import unknown
 
-Item = TypeVar("Item")
-Several: TypeAlias = Item | Sequence[Item]
+type Several[Item] = Item | Sequence[Item]
 """One value, or a list of them."""
 
 _PLAIN_TYPES = {kind.__name__: kind for kind in (bool, int, float, dict)}

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ..errors import CbirError, a_share, at_least
 from ..files.locations import Place
+from ..once import cached_property
 from ..runtime.progress import Monitor
 from .options import Several, several
 

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ..errors import BadImageError
 from ..runtime.threads import lone_threads
@@ -12,8 +12,6 @@ from .disk import File, most_senior, read_files
 from .grouping import MOST_TRIED, Copy, Likeness, gather
 from .near import near_likeness
 from .pictures import Picture, read_picture
-
-Decoded = TypeVar("Decoded")
 
 _HELD_BYTES, _HELD_PIXELS = 128 * 1024**2, 150_000_000
 """What a task keeps of files and of pictures. Beyond that it reads or decodes them again."""
@@ -33,7 +31,7 @@ class Verdict(NamedTuple):
     reason: str
 
 
-class Decoder(Generic[Decoded]):
+class Decoder[Decoded]:
     """Reads files, and decodes each when it is first needed."""
 
     def __init__(self, files: Sequence[File], decode: Callable[[bytes, str], Decoded]) -> None:

@@ -77,7 +77,7 @@ def difference(
     `step` is how coarsely they were compressed. `slack` is the share of the contrast around a spot
     by which two ways of resampling may disagree there. `excused` is levels that do not count.
     """
-    gaps = cv2.GaussianBlur(cv2.subtract(ours, theirs, dtype=cv2.CV_32F), (5, 5), 0)
+    gaps: Array = cv2.GaussianBlur(cv2.subtract(ours, theirs, dtype=cv2.CV_32F), (5, 5), 0)
     if excused is not None:
         gaps -= np.clip(gaps, -excused, excused)
     # The lesser of the two contrasts, so that a mark on one picture cannot excuse itself.
@@ -116,4 +116,4 @@ def _measure(gaps: Array, contrast: Array, allowed: Array) -> tuple[float, float
     spread = (shares.sum() / gaps.size) ** 0.5 / _SPREAD
     # The mean size caps the root mean square, which a few clipped colors would drive up.
     noise = min((squares / max(busy, 1)) ** 0.5, 1.35 * sizes / max(busy, 1))
-    return max(worst.max(), cell, spread), noise
+    return max(float(worst.max()), cell, float(spread)), noise

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +13,6 @@ from ..store.snapshot import Snapshot
 from .confirming import Clump, Verdict
 from .disk import File, is_online
 from .pairs import Pairs
-
-Result = TypeVar("Result")
 
 _TASK_PIXELS, _TASK_FILES = 100_000_000, 128
 _SMALL_PIXELS = 2e10
@@ -55,7 +52,7 @@ class Library:
                 files[-1].fault = "the source cannot be read" if sources[foreign] else "no file"
         return files
 
-    def map_files(
+    def map_files[Result](
         self, name: str, work: Callable[[None, list[File]], Result], rows: Array
     ) -> Iterator[Result]:
         """The results of `work` on these files, a batch at a time."""

@@ -16,7 +16,7 @@ class Pairs(NamedTuple):
     """How far apart the two are."""
 
     @staticmethod
-    def joined(parts: Sequence["Pairs"], *, once: bool = True) -> "Pairs":
+    def joined(parts: Sequence[Pairs], *, once: bool = True) -> Pairs:
         """All the pairs. With `once`, nearest first and without repeats in either direction."""
         empty = Pairs(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
         lefts, rights, gaps = map(np.concatenate, zip(empty, *parts, strict=True))
@@ -28,7 +28,7 @@ class Pairs(NamedTuple):
         kept = order[np.sort(np.unique(codes[order], return_index=True)[1])]
         return Pairs(codes[kept] >> 32, codes[kept] & 0xFFFFFFFF, gaps[kept])
 
-    def only(self, which: Array) -> "Pairs":
+    def only(self, which: Array) -> Pairs:
         return Pairs(self.lefts[which], self.rights[which], self.gaps[which])
 
     def components(self, count: int) -> Array:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import cv2
@@ -19,6 +19,7 @@ from ..images.formats import open_image
 from ..images.limits import MAX_PIXELS
 from ..images.samples import Samples
 from ..kernels.arrays import Array
+from ..once import cached_property
 from ..sources.limits import RAW_SUFFIXES
 
 _SENSOR, _FRAMES = "sensor data", "several pages or frames"

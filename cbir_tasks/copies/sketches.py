@@ -1,6 +1,5 @@
 """A picture at a fixed size with its keypoints, by which an edited copy is known."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import cv2
@@ -8,6 +7,7 @@ import numpy as np
 
 from ..images.decoding import decode
 from ..kernels.arrays import Array
+from ..once import cached_property
 from .pictures import miniature_of
 
 _SIDE = 256

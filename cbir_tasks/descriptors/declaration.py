@@ -3,11 +3,11 @@
 import pkgutil
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal, Protocol
 
 from ..errors import CbirError, unknown
 from ..files.locations import redact
+from ..once import cached_property
 
 Parameters = Mapping[str, Any]
 

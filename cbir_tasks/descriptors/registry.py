@@ -10,20 +10,18 @@ from functools import cache
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ..errors import CbirError, unknown
 from . import keypoints, neural, papers, standard
 from .declaration import Descriptor, Parameter, in_a_line
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FAMILIES = papers, standard, neural, keypoints
 _BUILT_IN = {d.name: d for family in _FAMILIES for d in family.DESCRIPTORS}
 _added: dict[str, Descriptor] = {}
 
 
-def descriptor(
+def descriptor[Function: Callable[..., Any]](
     name: str,
     *,
     version: int = 1,

@@ -1,15 +1,13 @@
 """What a descriptor is given: a rectangle of pixels, and the work already done on it."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
 
 from ..kernels.arrays import Pixels
 from .resizing import resize
-
-Result = TypeVar("Result")
 
 
 class Tile:
@@ -32,7 +30,7 @@ class Tile:
         """Rec. 601 luma, `rows x columns`."""
         return self.shared(_gray)
 
-    def shared(self, function: Callable[..., Result], *arguments: Hashable) -> Result:
+    def shared[Result](self, function: Callable[..., Result], *arguments: Hashable) -> Result:
         """`function(self, *arguments)`, computed once for all the descriptors that ask."""
         key = function, arguments
         if key not in self._shared:

@@ -57,7 +57,7 @@ def split_queries(relevance: Relevance, keep: int, weightings: int = 1) -> Itera
     keys = weightings * (relevance.sizes + keep + 2 * relevance.most_junk)
     filled = np.cumsum(np.maximum(keys / _MOST_KEYS, 1 / most))
     edges = [0, *(np.flatnonzero(np.diff(np.ceil(filled - 1e-6))) + 1).tolist(), count]
-    return map(slice, edges[:-1], edges[1:])
+    return map(slice, edges[:-1], edges[1:], strict=True)
 
 
 def score(scoring: Scoring, block: slice) -> list[Scored]:

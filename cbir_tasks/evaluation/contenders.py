@@ -119,7 +119,7 @@ class Fitting:
     """Words for those images."""
 
     @classmethod
-    def of(cls, relevance: Relevance, images: Images, split: str | None, alike: bool) -> "Fitting":
+    def of(cls, relevance: Relevance, images: Images, split: str | None, alike: bool) -> Fitting:
         """With `alike`, no recipe learns from images that another one lacks."""
         fitted, which = ~relevance.ignored, "evaluated images"
         if split == "train":

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, overload
 
 import pyarrow as pa
 
 from ..files.locations import Location
+from ..once import cached_property
 from .results import ProtocolResult
 
 

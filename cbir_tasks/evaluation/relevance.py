@@ -2,7 +2,6 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,7 @@ from ..errors import CbirError
 from ..files.columns import encode, strings, take, whole
 from ..files.tables import TableLike
 from ..kernels.arrays import Array
+from ..once import cached_property
 from .groups import Groups, distinct
 from .judgments import Images, Judgments, Remarks
 from .labels import file_numbers

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -11,6 +10,7 @@ import pyarrow as pa
 
 from ..files.columns import strings, take
 from ..kernels.arrays import Array
+from ..once import cached_property
 from .groups import Groups
 from .judgments import Images
 from .measures import BlockScores, Measure

@@ -12,13 +12,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from .cache_folders import cache_faults, cache_limit
 from .cache_folders import cache_folder as cache_folder
 from .seals import SEALED, is_whole, read_sealed, seal_folder
-
-Opened = TypeVar("Opened")
 
 _DRAFT = ".draft"
 _VIEW = "view-"
@@ -30,7 +28,7 @@ def cached(key: str, build: Callable[[Path], object]) -> Path:
     return open_cached(key, build, lambda folder: folder)
 
 
-def open_cached(
+def open_cached[Opened](
     key: str, build: Callable[[Path], object], read: Callable[[Path], Opened]
 ) -> Opened:
     """`read(cached(key, build))`, also if another process evicts the entry between the two.

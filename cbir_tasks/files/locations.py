@@ -42,11 +42,11 @@ class Location:
     """An absolute path or a URL. S3 URLs take `s3.OPTIONS`, as in `?profile=NAME`."""
 
     url: str
-    within: "tuple[Location, str] | None" = field(default=None, compare=False)
+    within: tuple[Location, str] | None = field(default=None, compare=False)
     """A `child`'s folder and name. It uses that one's connection, since shards are thousands."""
 
     @classmethod
-    def of(cls, place: "Place | Location") -> "Location":
+    def of(cls, place: Place | Location) -> Location:
         if isinstance(place, Location):
             return place
         text = os.fspath(place).removeprefix("file://")
@@ -93,7 +93,7 @@ class Location:
         return self._connection.fs
 
     @property
-    def _connection(self) -> "_Connection":
+    def _connection(self) -> _Connection:
         if self.within is None:
             return _open(self.url)
         folder, name = self.within
@@ -106,16 +106,16 @@ class Location:
             return self.child(name).url
         return f"{root.rstrip('/')}/{name}" if name and root else name or root
 
-    def child(self, name: str) -> "Location":
+    def child(self, name: str) -> Location:
         base, mark, query = (self.url, "", "") if self.is_local else self.url.partition("?")
         return Location(f"{base.removesuffix('/')}/{name}{mark}{query}", (self, name))
 
-    def without(self, tail: str) -> "Location":
+    def without(self, tail: str) -> Location:
         """The folder that this is the `child` of under that name."""
         base, mark, query = (self.url, "", "") if self.is_local else self.url.partition("?")
         return Location((base.removesuffix(f"/{tail}") or "/") + mark + query)
 
-    def same_as(self, other: "Location") -> bool:
+    def same_as(self, other: Location) -> bool:
         if self.is_local and other.is_local:
             return os.path.realpath(self.url) == os.path.realpath(other.url)
         return self.plain == other.plain
@@ -139,7 +139,7 @@ class Location:
         """Turn whatever a remote file system raises into an OSError that names the place."""
         try:
             yield
-        except (CbirError, MemoryError):
+        except CbirError, MemoryError:
             raise
         except Exception as error:
             kind, code, reason = classify(error)

@@ -68,7 +68,7 @@ def _moment(text: str) -> Any:
     """A time in an S3 response. botocore's general parser would be most of a listing's cost."""
     try:
         return datetime.fromisoformat(text)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         from botocore.utils import parse_timestamp
 
         return parse_timestamp(text)

@@ -35,7 +35,7 @@ def modified_time(status: Mapping[str, Any]) -> datetime | None:
     return moment if isinstance(moment, datetime) else None
 
 
-def open_files(place: Place | Location) -> "Files":
+def open_files(place: Place | Location) -> Files:
     location = Location.of(place)
     return LocalFiles(location) if location.is_local else Files(location)
 

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ from .locations import Location, Place, why
 from .names import to_text
 from .workbooks import sheets_as_csv
 
-TableLike: TypeAlias = Any
+type TableLike = Any
 """A CSV, TSV, JSON Lines, Parquet or xlsx file; a data frame or Arrow table; a dict of columns."""
 
 
@@ -103,7 +103,7 @@ def _from_json_lines(text: str, name: str) -> pa.Table:
         if line.strip():
             try:
                 rows.append({**json.loads(line)})
-            except (ValueError, TypeError):
+            except ValueError, TypeError:
                 raise CbirError(
                     f"{name}, line {number}, is not a JSON object. Write one on each line."
                 ) from None
@@ -138,7 +138,7 @@ def _column(values: Any) -> pa.Array:
     values = values if hasattr(values, "__len__") else list(values)
     try:
         return whole(pa.array(values, from_pandas=True))
-    except (pa.ArrowException, UnicodeEncodeError, OverflowError):
+    except pa.ArrowException, UnicodeEncodeError, OverflowError:
         return pa.array([None if _is_gap(v) else to_text(str(v)) for v in values], pa.string())
 
 

@@ -61,7 +61,7 @@ def load_array(file: Place) -> np.ndarray:
         values = np.load(Location.of(file).url, mmap_mode="r")
     except OSError as error:
         raise CbirError(f"Cannot read {Location.of(file)}: {why(error)}.") from None
-    except (ValueError, EOFError):
+    except ValueError, EOFError:
         values = None
     if not isinstance(values, np.ndarray):
         raise CbirError(f"{file} is not a .npy file of numbers. Save it with numpy.save.")

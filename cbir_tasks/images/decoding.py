@@ -4,7 +4,7 @@ import pickle
 import subprocess
 from collections.abc import Callable
 from datetime import datetime
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -23,8 +23,6 @@ from .png import without_long_metadata
 from .quiet import NoisyError
 from .ranges import Range
 from .samples import Samples
-
-Result = TypeVar("Result")
 
 _STRETCH_PIXELS = 2**20
 
@@ -49,7 +47,7 @@ def decode(
     """
     try:
         return decode_here(data, crop, max_pixels, zoom, muted=False)
-    except (Image.DecompressionBombError, Warning, NoisyError):
+    except Image.DecompressionBombError, Warning, NoisyError:
         # The calling program's settings and its terminal are not ours to change.
         return _decode_apart(data, crop, max_pixels, zoom)
 
@@ -66,7 +64,7 @@ def decode_here(
     return with_reasons(read, data)
 
 
-def with_reasons(read: Callable[[bytes], Result], data: bytes) -> Result:
+def with_reasons[Result](read: Callable[[bytes], Result], data: bytes) -> Result:
     """`read(data)`, with the faults of a file as BadImageError."""
     if reason := too_large(len(data)) if data else "the file is empty":
         raise BadImageError(reason)
@@ -77,7 +75,7 @@ def with_reasons(read: Callable[[bytes], Result], data: bytes) -> Result:
             if "MAX_TEXT" not in str(error):
                 raise
         return read(without_long_metadata(data))
-    except (BadImageError, MemoryError, Image.DecompressionBombError, Warning, NoisyError):
+    except BadImageError, MemoryError, Image.DecompressionBombError, Warning, NoisyError:
         raise
     except Exception as error:  # Each codec has its own ways to say that a file is damaged.
         raise BadImageError(f"cannot be decoded: {str(error) or repr(error)}") from error

@@ -1,13 +1,13 @@
 """A picture that another library than Pillow has decoded to an array."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from ..kernels.arrays import Array
+from ..once import cached_property
 from .ranges import Range, range_of, some_pixels
 
 
@@ -31,7 +31,7 @@ class Samples:
     """Pillow's `icc_profile`, its `exif` or else `tags`, and for copies `unseen` and `lossy`."""
 
     @classmethod
-    def of(cls, array: Array, **fields: Any) -> "Samples":
+    def of(cls, array: Array, **fields: Any) -> Samples:
         """From gray or RGB, with or without alpha as the last band."""
         values = np.atleast_3d(array)
         colors = 1 if values.shape[2] < 3 else 3

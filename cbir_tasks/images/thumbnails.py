@@ -26,7 +26,7 @@ def source_pixels(read: Callable[[str], bytes], path: str, side: int = 0) -> Pix
     """
     try:
         return decode(read(path), zoom=max(1, -(-side // LONG_SIDE))).pixels
-    except (OSError, CbirError):
+    except OSError, CbirError:
         return None
 
 

@@ -4,7 +4,6 @@ import socket
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +27,6 @@ from .results import receipt_rows, write_results
 from .task import Done, Task, origin_of
 from .work import Work
 
-Result = TypeVar("Result")
 _PAUSES = (0.2, 1.0, None)
 
 
@@ -50,7 +48,7 @@ def compute_partition(task: Task, files: pa.Table) -> Done | WorkerDied:
 def as_wanted(files: pa.Table) -> list[Wanted]:
     sizes = (size or 0 for size in files["size"].to_pylist())
     addresses = [files["address"].to_pylist()] if "address" in files.column_names else []
-    return list(map(Wanted, files["path"].to_pylist(), sizes, *addresses))
+    return list(map(Wanted, files["path"].to_pylist(), sizes, *addresses, strict=True))
 
 
 def _read_into(work: Work, files: Sequence[Wanted]) -> list[str]:
@@ -94,7 +92,7 @@ def rehearse(task: Task, _: object) -> WorkerDied | None:
     return watched(task, work)
 
 
-def watched(task: Task, work: Callable[[Watch], Result]) -> Result | WorkerDied:
+def watched[Result](task: Task, work: Callable[[Watch], Result]) -> Result | WorkerDied:
     away = task.driver != this_process()  # Then this is a local cluster's worker, or a deputy.
     if away:
         _check_store(task)

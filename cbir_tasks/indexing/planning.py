@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 from ..files.columns import conform, flags, gaps, index_in, integers, nullable, pick, positions, put
 from ..files.paths import join
 from ..kernels.arrays import Array
+from ..once import cached_property
 from ..sources.columns import source_columns
 from ..store.catalog import CATALOG, PICTURE, is_current, is_image
 from .surveying import Demands, Survey, same_stamp

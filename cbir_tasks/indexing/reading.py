@@ -1,7 +1,6 @@
 """Read a source that may stop answering, for one file or for all."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 from ..errors import CbirError
 from ..runtime.errands import Errand, Stalled
@@ -9,8 +8,6 @@ from ..runtime.threads import prefetch, unless_stalled
 from ..runtime.watchdog import IMAGE_TIMEOUT
 from ..sources.combined import Sources
 from ..sources.source import Wanted
-
-Result = TypeVar("Result")
 
 _MOST_STALLS = 20
 """Each costs minutes and a thread. With more in a run, it is not the files that are at fault."""
@@ -49,7 +46,7 @@ def check_stalls(source: Sources, paths: Sequence[str]) -> None:
         )
 
 
-def answered(source: object, work: Callable[[], Result], timeout: float) -> Result:
+def answered[Result](source: object, work: Callable[[], Result], timeout: float) -> Result:
     """The result of work on the whole source, such as listing it, however long it is busy."""
     try:
         return Errand(work).start().result(max(timeout, IMAGE_TIMEOUT))

@@ -70,7 +70,7 @@ def write_pooled(task: Task, results: Iterable[Results]) -> Iterator[Done]:
         yield write_results(task, parts)
 
 
-def batches(scan: "Scan", timeout: float) -> Iterator[list[Image]]:
+def batches(scan: Scan, timeout: float) -> Iterator[list[Image]]:
     """The images, a few megabytes at a time, while the next are read."""
 
     def read() -> Iterator[list[Image]]:

@@ -31,7 +31,7 @@ class Known:
     """For each, which of the features are stored, and then whether today's decoder has read it."""
 
     @classmethod
-    def of(cls, rows: pa.Table, features: Sequence[str]) -> "Known":
+    def of(cls, rows: pa.Table, features: Sequence[str]) -> Known:
         """From rows with `content`, `width`, `decoder`, and an address for each feature."""
         rows = rows.filter(pc.is_valid(rows["content"]))
         flat = rows["content"].combine_chunks()

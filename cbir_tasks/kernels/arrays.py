@@ -1,12 +1,12 @@
 """The array types that kernels take."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Pixels: TypeAlias = NDArray[np.uint8]
+type Array = NDArray[Any]
+type Pixels = NDArray[np.uint8]
 
 
 def frozen(values: Array, dtype: type = np.float32) -> Array:

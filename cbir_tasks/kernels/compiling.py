@@ -6,9 +6,9 @@ import pickle
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import llvmlite
 import numba
@@ -18,29 +18,30 @@ from numba.core import caching, compiler, serialize
 
 from ..files.cache_folders import cache_folder, is_ours
 from ..files.seals import SEALED, read_sealed, write_sealed
+from ..once import cached_property
 from .stamps import stamp
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _TOOLS = repr([numba.__version__, llvmlite.__version__, np.__version__]).encode()
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile with exact floating-point rules."""
     return _compile(function, fastmath=False)
 
 
-def fusing_kernel(function: Function) -> Function:
+def fusing_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile with leave to multiply and add in one step. Sums keep their order."""
     return _compile(function, fastmath={"contract"})
 
 
-def summing_kernel(function: Function) -> Function:
+def summing_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile with leave to reorder floating-point sums, which lets them use SIMD."""
     return _compile(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
 
 
-def _compile(function: Function, fastmath: bool | set[str]) -> Function:
+def _compile[Function: Callable[..., Any]](
+    function: Function, fastmath: bool | set[str]
+) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
     compiled._cache = _Cache(compiled)
     return cast(Function, compiled)

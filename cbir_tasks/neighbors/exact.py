@@ -1,7 +1,6 @@
 """Exact search: sweep the gallery past a block of queries, and keep the nearest."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from ..files.columns import pick
 from ..kernels.arrays import Array, frozen
 from ..kernels.panels import ROOTS
 from ..kernels.simd import LANES
+from ..once import cached_property
 from ..runtime.threads import cores, prefetch, threads
 from .codes import MOST_CODED_VALUES, Gallery, scan
 from .distance import Distance

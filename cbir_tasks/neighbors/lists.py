@@ -7,12 +7,12 @@ many, is measured on rows of the collection itself.
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from ..kernels.arrays import Array
 from ..kernels.panels import SQUARES, pack, pair_table
+from ..once import cached_property
 from .exact import ExactIndex
 from .tilewise import Euclidean
 

@@ -1,10 +1,9 @@
 """The rows of an index lie in parts, so that new ones can be added and old ones need not move."""
 
-from functools import cached_property
-
 import numpy as np
 
 from ..kernels.arrays import Array, frozen
+from ..once import cached_property
 from .codes import encode_rows
 
 

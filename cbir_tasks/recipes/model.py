@@ -3,13 +3,13 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import xxhash
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ..descriptors.declaration import Descriptor, Model
+from ..once import cached_property
 
 DistanceName = Literal[
     "euclidean", "cosine", "hausdorff", "hausdorff-values", "assignment", "keypoints"

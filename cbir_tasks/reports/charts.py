@@ -55,7 +55,7 @@ class Chart:
                 files[kind] = file.getvalue()
         return files
 
-    def _figure(self) -> "Figure":
+    def _figure(self) -> Figure:
         from matplotlib.figure import Figure
         from matplotlib.ticker import MaxNLocator
 

@@ -60,7 +60,8 @@ def confusion(relevance: Relevance, nearest: Array) -> Confusion:
         ]
         parts.append(np.unique(np.concatenate(keys), return_counts=True))
     pairs, merged = np.unique(np.concatenate([part[0] for part in parts]), return_inverse=True)
-    counts = np.bincount(merged, np.concatenate([part[1] for part in parts])).astype(np.int64)
-    order = np.argsort(-counts, kind="stable")
+    weights = np.concatenate([part[1] for part in parts])
+    times = np.bincount(merged, weights).astype(np.int64)
+    order = np.argsort(-times, kind="stable")
     asked, found = np.divmod(pairs[order], width)
-    return Confusion(asked, found - 1, counts[order], counts[order] / totals[asked])
+    return Confusion(asked, found - 1, times[order], times[order] / totals[asked])

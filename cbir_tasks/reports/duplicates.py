@@ -34,7 +34,7 @@ class Review:
     shown: int
 
     @classmethod
-    def of(cls, table: pa.Table, snapshot: Snapshot, most: int) -> "Review | None":
+    def of(cls, table: pa.Table, snapshot: Snapshot, most: int) -> Review | None:
         """None if the table lacks some of their columns."""
         if not set(table.column_names) >= _COLUMNS:
             return None

@@ -55,7 +55,8 @@ def write_qrels(
     factor = _exact_factor(relevance.gains)
     with Path(file).open("wb") as stream:
         for batch in np.split(np.arange(len(batches)), np.flatnonzero(np.diff(batches)) + 1):
-            rows, gains = map(np.concatenate, zip(*map(relevance.relevant_to, batch), strict=True))
+            judged = map(relevance.relevant_to, batch.tolist())
+            rows, gains = map(np.concatenate, zip(*judged, strict=True))
             grades = pc.dictionary_encode(pa.array(_grades(gains, relevance.sizes[batch], factor)))
             endings = strings(f"{grade}\n" for grade in grades.dictionary.to_pylist())
             asked = take(query_ids, np.repeat(batch, relevance.sizes[batch]))

@@ -17,7 +17,7 @@ _ONE_THREAD = {
 }
 
 
-def start_module(name: str, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
+def start_module(name: str, *arguments: object, **options: Any) -> subprocess.Popen[bytes]:
     """Run `python -m name` with this process's import path, and a pipe to its standard input.
 
     It has a session of its own, so Ctrl-C reaches only its owner, who ends it in order. It should
@@ -33,7 +33,7 @@ def start_module(name: str, *arguments: object, **options: Any) -> "subprocess.P
     )
 
 
-def start_for_tasks(name: str) -> tuple["subprocess.Popen[bytes]", "Connection"]:
+def start_for_tasks(name: str) -> tuple[subprocess.Popen[bytes], Connection]:
     """As `start_module`, with a private line. The child's argument is its end's descriptor."""
     from multiprocessing import Pipe
 
@@ -43,7 +43,7 @@ def start_for_tasks(name: str) -> tuple["subprocess.Popen[bytes]", "Connection"]
         return start_module(name, descriptor, pass_fds=[descriptor], env=variables), ours
 
 
-def stop(child: "subprocess.Popen[bytes]", seconds: float) -> None:
+def stop(child: subprocess.Popen[bytes], seconds: float) -> None:
     """Close its pipe, and kill it if it has not ended in this time."""
     try:
         with suppress(subprocess.TimeoutExpired):

@@ -9,7 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPo
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from itertools import islice
 from queue import Empty, SimpleQueue
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from ..errors import CbirError, at_least
 from ..files.locations import why
@@ -18,10 +18,6 @@ from .threads import tasks_at_once
 from .version import code_version
 from .watchdog import WorkerDied
 from .worker import entry_point, this_process
-
-Item = TypeVar("Item")
-Context = TypeVar("Context")
-Result = TypeVar("Result")
 
 _MOST_REPEATED_BYTES = 2**16
 """Up to this size a context travels with each task, since Dask crowds tasks that depend on one
@@ -58,7 +54,7 @@ class Cluster:
     @classmethod
     def of(
         cls, scheduler: str | None, workers: int | None, client: Any, monitor: Monitor | None
-    ) -> AbstractContextManager["Cluster"]:
+    ) -> AbstractContextManager[Cluster]:
         """A new cluster, unless `client` is one, which several jobs then share."""
         if isinstance(client, Cluster):
             return nullcontext(client)
@@ -87,7 +83,7 @@ class Cluster:
         if not self.remote and self._workers is None and self._client is None:
             self._workers = min(workers, tasks_at_once())
 
-    def attempt(
+    def attempt[Context, Item, Result](
         self,
         function: Callable[[Context, Item], Result],
         context: Context,
@@ -99,7 +95,7 @@ class Cluster:
         run = self._on_threads if here else self._on_dask
         yield from run(function, context, iter(items))
 
-    def map(
+    def map[Context, Item, Result](
         self,
         function: Callable[[Context, Item], Result],
         context: Context,

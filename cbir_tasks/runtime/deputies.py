@@ -18,7 +18,7 @@ from .worker import run_task
 
 _IDLE_SECONDS = 60
 """How long a deputy keeps its kernels and models for another task."""
-_idle: list["_Deputy"] = []
+_idle: list[_Deputy] = []
 
 
 def delegate(job: str, shared: bytes, item: bytes) -> bytes:
@@ -41,7 +41,7 @@ class _Deputy:
         try:
             self._line.send(task)
             answer = self._line.recv_bytes()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self._end()
             return pickle.dumps((None, WorkerDied()))
         self._timer = threading.Timer(_IDLE_SECONDS, self._retire)

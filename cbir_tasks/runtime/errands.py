@@ -10,9 +10,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Generic, Self, TypeVar
-
-Result = TypeVar("Result")
+from typing import Self
 
 _SLOWEST = 1e6
 """The bytes a second that are asked of a read which shows no progress until its end."""
@@ -24,7 +22,7 @@ class Stalled(TimeoutError):
     """An errand was given up."""
 
 
-class Errand(Generic[Result]):
+class Errand[Result]:
     """A call for another thread to make."""
 
     def __init__(self, work: Callable[[], Result]) -> None:

@@ -37,7 +37,7 @@ def local_cluster(workers: int) -> Iterator[Any]:
                 from .clients import connect  # Meanwhile, the child imports Dask too.
 
                 address, security = line.recv()
-            except (EOFError, ConnectionError):
+            except EOFError, ConnectionError:
                 raise CbirError(
                     "The local Dask cluster did not start. With --workers 0, a job needs none."
                 ) from None

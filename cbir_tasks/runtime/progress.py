@@ -3,9 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 
 class Monitor:
@@ -25,7 +23,7 @@ class Monitor:
         commit
     """
 
-    def stage(self, name: str, work: Callable[[], Result]) -> Result:
+    def stage[Result](self, name: str, work: Callable[[], Result]) -> Result:
         """Run one stage and return its result. A stage may safely be run again after a fault."""
         return work()
 

@@ -11,13 +11,10 @@ from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from itertools import chain, count, islice, takewhile
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from .container import cpu_limit, memory_limit
 from .errands import Errand
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _BUDGET = 128 * 1024**2
 _TASK_BYTES = 1024**3
@@ -25,7 +22,7 @@ _TASK_BYTES = 1024**3
 _patience = ContextVar("patience", default=math.inf)
 
 
-def prefetch(
+def prefetch[Item, Result](
     read: Callable[[Item], Result], items: Iterable[Item], threads: int, size: Callable[[Item], int]
 ) -> Iterator[Result]:
     """`map(read, items)`, read ahead on threads within a budget of bytes.
@@ -57,19 +54,19 @@ def prefetch(
             errands.put(None)
 
 
-def in_background(items: Iterator[Item]) -> Iterator[Item]:
+def in_background[Item](items: Iterator[Item]) -> Iterator[Item]:
     """The same items, which a `prefetch` makes one or two ahead of their use."""
     results = prefetch(lambda _: list(islice(items, 1)), count(), 1, lambda _: 0)
     return chain.from_iterable(takewhile(bool, results))
 
 
-def _serve(errands: "SimpleQueue[Errand[Any] | None]") -> None:
+def _serve(errands: SimpleQueue[Errand[Any] | None]) -> None:
     while errand := errands.get():
         errand.run()
         del errand  # Its bytes are not to be held through the wait for the next.
 
 
-def unless_stalled(results: Iterator[Result], patience: float) -> Iterator[Result]:
+def unless_stalled[Result](results: Iterator[Result], patience: float) -> Iterator[Result]:
     """The same results, but a `prefetch` that makes them raises Stalled when a read is stuck."""
     context = copy_context()
     context.run(_patience.set, patience)
@@ -80,8 +77,7 @@ def unless_stalled(results: Iterator[Result], patience: float) -> Iterator[Resul
 
 def cores() -> int:
     """How many cores this process may use, also within a container's quota."""
-    given = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return math.ceil(min(given or 1, cpu_limit()))
+    return math.ceil(min(os.process_cpu_count() or 1, cpu_limit()))
 
 
 def tasks_at_once() -> int:

@@ -6,11 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager
-from typing import TypeVar
 
 from .errands import Errand
-
-Result = TypeVar("Result")
 
 IMAGE_TIMEOUT = 120.0
 """The seconds that one image may take, unless a job is told otherwise."""
@@ -39,7 +36,7 @@ class Watch:
         finally:
             self._deadline = float("inf")
 
-    def run(
+    def run[Result](
         self, work: Callable[[], Result], batch: int, wanted: Callable[[], bool]
     ) -> Result | WorkerDied:
         """Run `work` on a thread until it ends, hangs, or is no longer wanted."""

@@ -66,7 +66,7 @@ def meets(snapshot: Snapshot, condition: str) -> Array:
         before, after = flags(pc.less(column, low)), flags(pc.greater(column, high))
     except (MisfitError, AmbiguityError) as error:
         raise CbirError(f"{refusal}: {error}.") from None
-    except (ValueError, KeyError, OverflowError, pa.ArrowException):
+    except ValueError, KeyError, OverflowError, pa.ArrowException:
         raise CbirError(f"{refusal}.") from None
     outside = before | after
     answer = {"<": before, ">": after, "<=": ~after, ">=": ~before, "!=": outside}.get(

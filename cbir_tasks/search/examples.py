@@ -93,7 +93,7 @@ def gather(
     if vectors is not None:
         try:
             rows = np.atleast_2d(np.asarray(vectors, np.float32))
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise CbirError("A query vector must be an array of numbers.") from None
         if rows.size and not np.abs(rows).max() <= LARGEST_VALUE:
             raise CbirError(f"A query vector holds NaN, or a value beyond {LARGEST_VALUE:g}.")

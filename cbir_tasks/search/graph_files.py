@@ -29,12 +29,12 @@ class Lines(NamedTuple):
     """Padded with infinity."""
 
     @classmethod
-    def blank(cls, versions: Array, neighbor: int = -1) -> "Lines":
+    def blank(cls, versions: Array, neighbor: int = -1) -> Lines:
         shape = len(versions), NEIGHBORS
         return cls(versions, np.full(shape, neighbor, np.int32), np.full(shape, np.inf, np.float32))
 
     @classmethod
-    def read(cls, data: memoryview) -> "Lines":
+    def read(cls, data: memoryview) -> Lines:
         count, words = len(data) // LINE_BYTES, np.frombuffer(data, "<i4")
         neighbors, bits = words[count:].reshape(2, count, NEIGHBORS)
         return cls(words[:count], neighbors, bits.view("<f4"))

@@ -1,12 +1,12 @@
 """Bring a neighbor graph up to date, at a cost that follows what has changed."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
 from ..files.columns import pick
 from ..kernels.arrays import Array
+from ..once import cached_property
 from ..runtime.cluster import Cluster
 from ..views.view import View
 from .diffusion import NEIGHBORS

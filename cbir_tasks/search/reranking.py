@@ -1,13 +1,13 @@
 """The step after the nearest are found, which queries and evaluations share."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..kernels.arrays import Array, frozen
 from ..neighbors.index import Neighbors
+from ..once import cached_property
 from ..runtime.cluster import Cluster
 from ..views.view import View
 from .diffusion import SHORTLIST, diffuse, edge_weights

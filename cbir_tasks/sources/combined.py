@@ -74,7 +74,7 @@ class Sources:
             listing.unvisited = lambda paths: np.isin(self.owners(paths), others)
         return listing
 
-    def scan(self, shard: Shard, patterns: Patterns) -> "Scan":
+    def scan(self, shard: Shard, patterns: Patterns) -> Scan:
         from .shards.source import Shards
 
         source = self._source(shard.root)
@@ -95,8 +95,8 @@ class Sources:
         """What reading these rows of a listing or of a catalog takes."""
         paths, sizes = files["path"].to_pylist(), np.maximum(integers(files["size"]), 0).tolist()
         if self.are_trees:
-            return list(map(Wanted, paths, sizes))
-        return list(map(self.wanted, paths, sizes, files["etag"].to_pylist()))
+            return list(map(Wanted, paths, sizes, strict=True))
+        return list(map(self.wanted, paths, sizes, files["etag"].to_pylist(), strict=True))
 
     def wanted(self, path: str, size: int, etag: str | None) -> Wanted:
         source, inside = self._split(path)

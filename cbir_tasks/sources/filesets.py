@@ -52,7 +52,7 @@ class FileSet:
             results = dict(
                 each for found in prefetch(self._find, self._names(), 32, len) for each in found
             )
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             results = {}
         except PermissionError as error:
             raise CbirError(f"Cannot list {self.place}: {why(error)}. Check the access.") from None

@@ -14,7 +14,7 @@ SUFFIXES = (
     ".jxl",
     *RAW_SUFFIXES,
 )
-TAR_SUFFIXES = ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz"
+TAR_SUFFIXES = ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst"
 ZIP_SUFFIXES, PARQUET_SUFFIXES = (".zip",), (".parquet",)
 LIST_SUFFIXES = ".csv", ".tsv", ".jsonl", ".ndjson", ".txt", ".lst", ".list"
 

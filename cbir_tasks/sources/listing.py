@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import islice
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -66,7 +66,7 @@ class Listing:
     def __len__(self) -> int:
         return sum(map(len, self.runs))
 
-    def copy(self) -> "Listing":
+    def copy(self) -> Listing:
         parts = list(self.runs), dict(self.unlisted), Counter(self.passed_over), list(self.shards)
         return Listing(*parts, self.unvisited)
 
@@ -123,8 +123,8 @@ def marked(path: str, mark: str) -> str:
 
 def tabulate(files: Iterable[File]) -> pa.Table:
     """Rows as a table, a batch at a time so that few Python objects live at once."""
-    rows, batches = iter(files), []
-    while batch := list(islice(rows, 20_000)):
+    batches = []
+    for batch in batched(files, 20_000, strict=False):
         try:
             batches.append(_columns(batch))
         except OverflowError:

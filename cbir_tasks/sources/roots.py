@@ -147,7 +147,7 @@ def _kind_at(place: Location) -> str | None:
     try:
         with place.access() as fs:
             return str(fs.info(place.path())["type"])
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     except PermissionError as error:
         raise CbirError(f"Cannot list {place}: {why(error)}. Check the access to it.") from None

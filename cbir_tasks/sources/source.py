@@ -4,7 +4,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -12,6 +11,7 @@ import pyarrow as pa
 from ..files.columns import Column
 from ..files.locations import Location
 from ..files.names import glob_regex, to_text
+from ..once import cached_property
 from ..runtime.threads import prefetch
 from .listing import Listing
 

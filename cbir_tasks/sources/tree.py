@@ -30,7 +30,7 @@ class Tree(Source):
                     included = pc.match_substring_regex(files["path"], patterns.included.pattern)
                     files = files.filter(included)
                 listing.runs.append(files.sort_by("path"))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             raise CbirError(
                 f"The source {self} is not a folder that exists. Check its name and its mount."
             ) from None

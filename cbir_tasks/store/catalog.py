@@ -5,7 +5,6 @@ A commit writes a new head and shares the parts. A small catalog is all head.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import chain, pairwise
 
 import numpy as np
@@ -18,6 +17,7 @@ from ..files.columns import Column, conform, flags, integers, put, read_parquet
 from ..files.paths import first_from, locate
 from ..images.limits import DECODER_VERSION
 from ..kernels.arrays import Array
+from ..once import cached_property
 from ..runtime.threads import prefetch
 from ..sources.listing import FILES
 from .manifest import Blob, Manifest, Part

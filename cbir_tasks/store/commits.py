@@ -6,7 +6,6 @@ import re
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import TypeVar
 
 import xxhash
 
@@ -16,8 +15,6 @@ from ..files.storage import Files, new_name
 from .manifest import FORMAT, Event, Manifest
 from .reading import DamagedError, GoneError
 from .revising import Revision
-
-Result = TypeVar("Result")
 
 MARKER = "cbir-store.txt"
 STUB = b'{"expired": true}'
@@ -72,7 +69,7 @@ def read_manifest(files: Files, snapshot: int) -> Manifest:
         if fields["snapshot"] != snapshot or not (sealed or fields["format"] == 1):
             raise ValueError
         return Manifest.model_validate(fields)
-    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+    except FileNotFoundError, ValueError, KeyError, TypeError, AttributeError:
         remedy = (
             "delete its folder to fall back on the snapshot before"
             if snapshot == latest_number(files)
@@ -129,7 +126,7 @@ def commit(files: Files, manifest: Manifest, action: str) -> Manifest:
     return manifest
 
 
-def until_committed(work: Callable[[], Result]) -> Result:
+def until_committed[Result](work: Callable[[], Result]) -> Result:
     """Run `work`, which reads the latest manifest and commits, again if it loses a race."""
     gone = ""
     for attempt in range(5):

@@ -64,7 +64,7 @@ class StoredFeature(Data):
     def row_bytes(self) -> int:
         return {"float32": 4, "uint8": 1}[self.dtype] * self.shape[0] * self.shape[1]
 
-    def extended(self, segments: list[Segment]) -> "StoredFeature":
+    def extended(self, segments: list[Segment]) -> StoredFeature:
         """With more segments, at the next free addresses."""
         placed = list(self.segments)
         for segment in segments:

@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 
 from ..files.storage import Entry, Files, new_name
+from ..once import cached_property
 from .commits import manifest_name
 from .manifest import Event
 

@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
@@ -16,6 +15,7 @@ from ..files.locations import Location, Place
 from ..files.paths import first_from
 from ..files.storage import Files, open_files
 from ..kernels.arrays import Array
+from ..once import cached_property
 from ..sources.columns import SOURCE, source_columns
 from ..sources.combined import Sources
 from .catalog import USER, Catalog, is_damaged, is_image
@@ -39,7 +39,7 @@ class Snapshot:
         self._paths: dict[int, pa.Array] = {}
 
     @classmethod
-    def open(cls, store: Place | Location, number: int | None = None) -> "Snapshot":
+    def open(cls, store: Place | Location, number: int | None = None) -> Snapshot:
         files = open_files(store)
         latest = existing_manifest(files)
         return cls(files, latest if number is None else kept_manifest(files, latest, number))

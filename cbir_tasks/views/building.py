@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import xxhash
@@ -13,6 +11,7 @@ from ..errors import CbirError
 from ..files.storage import Files
 from ..kernels.arrays import Array
 from ..neighbors.keys import order_ties
+from ..once import cached_property
 from ..runtime.cluster import Cluster
 from ..store.manifest import Blob, StoredView, ViewPart
 from .fitting import Fit
@@ -22,8 +21,6 @@ from .measuring import measure
 from .parts import StoredPart, slots_of
 from .raw import RawValues
 from .shelves import Shelf
-
-Shared = TypeVar("Shared")
 
 PART_BYTES = 2**28
 """Large, so that a list has many rows in each part."""
@@ -173,7 +170,7 @@ class Builder:
         shared = self.raw, sorter, self.files, count <= most
         return self._make_parts(_make_part, shared, versions, addresses, most)
 
-    def _make_parts(
+    def _make_parts[Shared](
         self,
         make: Callable[[Shared, tuple[int, Array, Array]], ViewPart],
         shared: Shared,

@@ -25,7 +25,7 @@ class Fit:
     """A typical row, from which codes count."""
 
     @classmethod
-    def make(cls, raw: RawValues, addresses: Array, shuffled: Array, cluster: Cluster) -> "Fit":
+    def make(cls, raw: RawValues, addresses: Array, shuffled: Array, cluster: Cluster) -> Fit:
         """From the values at these addresses, whose places `shuffled` has in random order."""
         recipe = raw.recipe.recipe
         most = min(_SAMPLE_ROWS, _SAMPLE_VALUES // raw.width)
@@ -35,7 +35,7 @@ class Fit:
         return cls(scaling, scaling.rows(sample[:: len(sample) // _CENTER_ROWS + 1]).mean(axis=0))
 
     @classmethod
-    def read(cls, raw: RawValues, shelf: Shelf, blob: Blob) -> "Fit":
+    def read(cls, raw: RawValues, shelf: Shelf, blob: Blob) -> Fit:
         arrays = shelf.arrays(blob)
         center = arrays.pop("center")
         return cls(Scaling(raw.recipe.recipe, raw.shapes, **arrays), center)

@@ -19,7 +19,7 @@ class _Nearest(NamedTuple):
     distances: Array
     homes: Array
 
-    def joined(self, other: Self, depth: int) -> "_Nearest":
+    def joined(self, other: Self, depth: int) -> _Nearest:
         distances, homes = map(np.hstack, zip(self, other, strict=True))
         nearest = np.lexsort((homes, distances))[:, :depth]
         return _Nearest(*(np.take_along_axis(each, nearest, 1) for each in (distances, homes)))

@@ -4,7 +4,6 @@ import mmap
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from ..kernels.arrays import Array, frozen
 from ..neighbors.codes import encode_rows
 from ..neighbors.exact import has_codes
 from ..neighbors.parts import Part
+from ..once import cached_property
 from ..runtime.threads import prefetch
 from ..store.manifest import ViewPart
 from ..store.reading import BLOCK_BYTES, block_checksums
@@ -44,7 +44,7 @@ def write_part_files(
     )
 
 
-def slots_of(parts: Sequence["StoredPart"], versions: Array) -> Array:
+def slots_of(parts: Sequence[StoredPart], versions: Array) -> Array:
     """The slot of each of these versions, or -1."""
     most = max([versions.max(initial=0), *(part.versions.max() for part in parts)])
     slots, first = np.full(most + 1, -1, np.int32), 0

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from ..kernels.panels import PRODUCTS, pack, pair_table
 from ..neighbors.distance import Distance, Shapes
 from ..neighbors.registry import DISTANCES
 from ..neighbors.tilewise import unit
+from ..once import cached_property
 from ..recipes.model import LARGEST_VALUE, Recipe
 from .projection import principal_axes
 from .raw import split_groups

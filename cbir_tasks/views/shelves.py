@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -13,8 +13,6 @@ from ..files.storage import Files, open_files
 from ..kernels.arrays import Array
 from ..store.manifest import Blob, write_blob
 from ..store.reading import Reader
-
-Record = TypeVar("Record")
 
 
 def write_arrays(files: Files, **arrays: Array) -> Blob:
@@ -57,7 +55,7 @@ class CachedShelf(Shelf):
         return True
 
 
-def on_cached_shelf(
+def on_cached_shelf[Record](
     key: str, kind: Any, build: Callable[[Files], Record]
 ) -> tuple[CachedShelf, Record]:
     """The files that `build` writes and its record of them, of this `kind`, from the cache."""

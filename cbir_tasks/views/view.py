@@ -1,7 +1,7 @@
 """A view: one recipe's rows for one snapshot, as they are searched."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..kernels.arrays import Array
 from ..neighbors.approximate import ApproximateIndex
 from ..neighbors.exact import ExactIndex
 from ..neighbors.keys import order_ties
+from ..once import cached_property
 from ..runtime.cluster import Cluster
 from ..runtime.threads import prefetch, threads
 from ..store.manifest import StoredRecipe, StoredView
@@ -92,7 +93,7 @@ class View:
         return ExactIndex(self.scaling.distance, parts, self.fit.center, slots, *ties.result())
 
     @cached_property
-    def keypoints(self) -> "KeypointIndex":
+    def keypoints(self) -> KeypointIndex:
         """What a recipe with keypoints has in place of `index`."""
         from .keypoints import open_keypoints
 

@@ -28,7 +28,7 @@ class Follower:
         self._stopped = threading.Event()
         self._troubled = False
 
-    def __enter__(self) -> "Follower":
+    def __enter__(self) -> Follower:
         _warm(self.store, ())
         # Loads the descriptors, or a model. Imported vectors have none.
         with suppress(CbirError):

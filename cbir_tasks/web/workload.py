@@ -4,14 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
 from .models import MAX_UPLOAD_BYTES
-
-Result = TypeVar("Result")
 
 _UPLOAD_SECONDS = 60
 
@@ -22,7 +19,7 @@ class Lane:
     def __init__(self, name: str, width: int) -> None:
         self._threads = ThreadPoolExecutor(width, f"cbir-{name}")
 
-    async def run(self, work: Callable[[], Result]) -> Result:
+    async def run[Result](self, work: Callable[[], Result]) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
     def close(self) -> None:
@@ -51,7 +48,7 @@ async def _read(request: Request) -> bytes:
             async for chunk in request.stream():
                 _check_size(len(body) + len(chunk))
                 body += chunk
-    except (TimeoutError, ClientDisconnect):
+    except TimeoutError, ClientDisconnect:
         raise HTTPException(408, f"The image did not arrive in {_UPLOAD_SECONDS} s.") from None
     return bytes(body)
 

@@ -27,7 +27,7 @@ def on_a_line(groups):
 ORACLES = {
     "euclidean": lambda a, b: np.diag(ground(a, b)).mean(),
     "cosine": lambda a, b: sum(
-        weight * np.mean(list(map(cosine, x, y)))
+        weight * np.mean(list(map(cosine, x, y, strict=True)))
         for weight, x, y in zip(WEIGHTS, a, b, strict=True)
     ),
     "hausdorff": lambda a, b: max(ground(a, b).min(0).max(), ground(a, b).min(1).max()),

@@ -82,7 +82,7 @@ def plain_tiled_cosine(a, b, weights):
         return cdist([x], [y], "cosine")[0, 0] if x.any() and y.any() else 2 * (x.any() != y.any())
 
     groups = zip(weights, a, b, strict=True)
-    return sum(weight * np.mean(list(map(between, x, y))) for weight, x, y in groups)
+    return sum(weight * np.mean(list(map(between, x, y, strict=True))) for weight, x, y in groups)
 
 
 def test_blank_tiles_count_as_opposite_with_codes_and_without():

@@ -103,7 +103,7 @@ def test_evaluation_by_class_names_and_by_captions(store, tmp_path):
     def expected(texts, relevant):
         found = store.query(text=texts, k=20).sort_by("path").to_pylist()
         scores = [[-row["distance"] for row in found if row["query"] == text] for text in texts]
-        return np.mean(list(map(average_precision_score, relevant, scores)))
+        return np.mean(list(map(average_precision_score, relevant, scores, strict=True)))
 
     texts = [f"not a {kind.replace('_', ' ')}" for kind in KINDS]
     evaluation = cbir.evaluate(store, text="classes", prompt="not a {}", out=tmp_path, trec=5)

@@ -69,7 +69,7 @@ def test_dask_counts_no_fewer_cores_here():
     [(2.5, 64, 3, 3), (0.1, 64, 1, 1), (math.inf, 4, 64, 4), (8, 0.25, 8, 1)],
 )
 def test_workers_fit_the_cores_and_the_memory(monkeypatch, quota, gibibytes, cores, workers):
-    monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(64))
+    monkeypatch.setattr("os.process_cpu_count", lambda: 64)
     monkeypatch.setattr(threads, "cpu_limit", lambda: quota)
     monkeypatch.setattr(threads, "memory_limit", lambda: gibibytes * 2**30)
     assert (threads.cores(), Cluster().width(), Cluster(workers=9).width()) == (cores, workers, 9)

@@ -90,7 +90,7 @@ def test_only_the_shards_that_changed_are_opened(album, kind, opened):
     assert counts(index(album, f"*{kind}", rehash=True)) == {"unchanged": 12}
 
 
-@pytest.mark.parametrize("kind", [*KINDS, ".tgz", ".tar.bz2", ".tar.xz"])
+@pytest.mark.parametrize("kind", [*KINDS, ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst"])
 def test_one_shard_is_a_folder_with_thumbnails_crops_and_copies(sample, tmp_path, kind):
     files = {
         str(f.relative_to(sample)): f.read_bytes() for f in sorted(sample.glob("c*/0[0-2].jpg"))

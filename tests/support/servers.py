@@ -6,11 +6,11 @@ import socket
 import subprocess
 import sys
 import time
-import urllib.request
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import httpx
 import psutil
 
 
@@ -80,12 +80,10 @@ def running(command, log, env=None, cwd=None):
 
 
 def _await_http(url, process, log):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
     def answers():
         assert process.poll() is None, Path(log).read_text()
-        with suppress(OSError), opener.open(url, timeout=5):
-            return True
+        with suppress(httpx.TransportError):
+            return httpx.get(url, timeout=5, trust_env=False).is_success
 
     wait_for(answers, url)
 

@@ -49,7 +49,7 @@ def _mixtures() -> tuple[Array, Array]:
     """A column of weights for each bit, and the value at which the bit is set half of the time."""
     cells = np.cos(np.outer(np.arange(CELLS), np.arange(CELLS) + 0.5) * np.pi / CELLS)
     angles = np.outer(np.arange(5), np.arange(DIRECTIONS)) * 2 * np.pi / DIRECTIONS
-    waves = np.kron(np.kron(cells, cells), np.r_[np.cos(angles), np.sin(angles[1:4])])
+    waves: Array = np.kron(np.kron(cells, cells), np.r_[np.cos(angles), np.sin(angles[1:4])])
     waves = waves / np.linalg.norm(waves, axis=1, keepdims=True)
     spreads = np.array(_SPREADS.split(), float)
     strongest = np.argsort(-spreads, kind="stable")[:_WAVES]

@@ -28,7 +28,7 @@ class Keypoints(NamedTuple):
     """The picture's width and height."""
 
     @classmethod
-    def unpack(cls, stored: Array) -> "Keypoints":
+    def unpack(cls, stored: Array) -> Keypoints:
         rows = np.ascontiguousarray(stored, np.uint8).reshape(-1).view(POINT)
         points = rows[: 1 + np.count_nonzero(rows["size"])][1:]
         places, corner = (p["place"] / np.float32(_FULL) for p in (points, rows[0]))
@@ -43,13 +43,13 @@ class Keypoints(NamedTuple):
         points["place"], rows["place"][0] = (np.rint(p * _FULL) for p in (self.places, self.corner))
         return rows.view(np.uint8).reshape(room + 1, POINT.itemsize)
 
-    def mirrored(self) -> "Keypoints":
+    def mirrored(self) -> Keypoints:
         """Those of the picture with left and right exchanged."""
         places = self.places.copy()
         places[:, 0] = self.corner[0] - places[:, 0]
         turns = np.uint8(128) - self.turns
         return Keypoints(self.codes[:, ::-1].copy(), places, self.sizes, turns, self.corner)
 
-    def strongest(self, count: int) -> "Keypoints":
+    def strongest(self, count: int) -> Keypoints:
         codes, places, sizes, turns = (values[:count] for values in self[:4])
         return Keypoints(codes, places, sizes, turns, self.corner)

@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 import xxhash
 
@@ -16,8 +15,6 @@ from ...errors import CbirError
 from ..declaration import Parameters
 from .libraries import need
 from .weights import check_weights, find_model
-
-Opened = TypeVar("Opened")
 
 _VERSION = 1
 """Raise it when conversions come out otherwise. A store goes on with the files that it has."""
@@ -31,7 +28,7 @@ class Converted:
     parameters: Parameters = field(compare=False)
 
     @classmethod
-    def of(cls, parameters: Parameters) -> "Converted":
+    def of(cls, parameters: Parameters) -> Converted:
         """The parameters must be pinned. Where the model lies does not change its key."""
         settings = {k: v for k, v in parameters.items() if k not in ("model", "revision")}
         text = json.dumps(settings, sort_keys=True)
@@ -45,7 +42,7 @@ class Converted:
 
         return self._open(lambda folder: memoryview(open_files(folder).map(name)))
 
-    def _open(self, read: Callable[[Path], Opened]) -> Opened:
+    def _open[Opened](self, read: Callable[[Path], Opened]) -> Opened:
         from ...files.cache import open_cached
 
         return open_cached(f"model-{self.key}v{_VERSION}", self._convert, read)

@@ -76,7 +76,7 @@ def _add_words(model: Any, found: Path, draft: Draft, settings: Settings) -> str
         tokens, mask = as_inputs([tokenizer.encode(text) for text in TEXTS])
         inputs = [tokens] if is_siglip(model.config) else [tokens, mask]
         export(Tower(model, word_vectors), inputs, draft, WORDS, settings)
-    except (ImportError, MemoryError, OSError):  # These are this machine's, and not to be kept.
+    except ImportError, MemoryError, OSError:  # These are this machine's, and not to be kept.
         raise
     except Exception as error:
         return f"cannot take words: {_cause(error)}"

@@ -55,5 +55,5 @@ class Settings(_Data):
     """Why there is no network WORDS, if there is none."""
 
     @classmethod
-    def of(cls, model: Model) -> "Settings":
+    def of(cls, model: Model) -> Settings:
         return cls.model_validate_json(bytes(model.read(SETTINGS)))

@@ -114,7 +114,7 @@ def _external_weights(file: Path) -> list[Path]:
 
     try:
         tensors = [value.const_value for value in ir.load(file).graph.initializers.values()]
-    except (DecodeError, RuntimeError):
+    except DecodeError, RuntimeError:
         raise CbirError(f"{file} is not an ONNX model, or is damaged.") from None
     files = sorted({Path(t.path) for t in tensors if isinstance(t, ir.ExternalTensor)})
     for each in files:

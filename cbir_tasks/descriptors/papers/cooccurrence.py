@@ -40,7 +40,7 @@ def cooccurrence(gray: Array, mask: Array | None, levels: int, distance: int) ->
 
     shares = np.empty((4, levels, levels))
     for d in range(4):
-        scale = 1 / max(2 * pairs[d, :levels, :levels].sum(), 1)
+        scale = 1 / max(2 * float(pairs[d, :levels, :levels].sum()), 1)
         for i in range(levels):
             for j in range(levels):
                 shares[d, i, j] = (pairs[d, i, j] + pairs[d, j, i]) * scale

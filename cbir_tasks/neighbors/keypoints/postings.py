@@ -1,5 +1,6 @@
 """The inverted file: for each word, the keypoints that lie nearest to it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ def invert(vocabulary: Vocabulary, stored: Array) -> Postings:
 
 def _points(stored: Array) -> Array:
     images, *shape = stored.shape
-    return np.ascontiguousarray(stored, np.uint8).reshape(images, np.prod(shape)).view(POINT)
+    return np.ascontiguousarray(stored, np.uint8).reshape(images, math.prod(shape)).view(POINT)
 
 
 @kernel

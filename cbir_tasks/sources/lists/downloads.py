@@ -29,7 +29,7 @@ class Downloads:
     run: str = ""
     """What a process learns of hosts holds only for one run."""
 
-    def shared_among(self, processes: int) -> "Downloads":
+    def shared_among(self, processes: int) -> Downloads:
         """The limits for each of so many processes that download at once."""
         return replace(self, connections=max(1, self.connections // processes))
 

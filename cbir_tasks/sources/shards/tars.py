@@ -1,9 +1,7 @@
 """Tar archives. Their headers are read here, since tarfile takes a tenth of a photo's time."""
 
-import bz2
-import gzip
-import lzma
 from collections.abc import Callable, Iterator, Sequence
+from compression import bz2, gzip, lzma, zstd
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import IO, Any
@@ -16,6 +14,7 @@ _UNPACKERS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys((".tar.gz", ".tgz"), gzip.open),
     ".tar.bz2": bz2.open,
     ".tar.xz": lzma.open,
+    ".tar.zst": zstd.open,
 }
 _BLOCK, _LONGEST_HEADER = 512, 2**20
 _REGULAR = b"0", b"\0", b"7"
