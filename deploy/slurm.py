@@ -11,6 +11,7 @@ from dask_jobqueue import SLURMCluster
 from distributed import Client
 
 import cbir_tasks as cbir
+from cbir_tasks.runtime.tls import Security
 
 MOST_JOBS = 128
 JOB: dict[str, Any] = {
@@ -35,12 +36,12 @@ JOB: dict[str, Any] = {
 
 def slurm_cluster() -> SLURMCluster:
     """A cluster that keeps as many jobs as its work needs."""
-    # `security` makes TLS keys for this run. They reach the nodes through a shared folder.
+    # The TLS keys are made for this run. They reach the nodes through a shared folder.
     keys = Path.home() / ".cbir-keys"
     keys.mkdir(mode=0o700, exist_ok=True)
     cluster = SLURMCluster(
         **JOB,
-        security=True,
+        security=Security.temporary(),
         shared_temp_directory=str(keys),
         scheduler_options={"dashboard_address": "127.0.0.1:0"},  # Its pages have no password.
     )

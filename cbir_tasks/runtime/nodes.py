@@ -3,7 +3,9 @@
 import logging
 from typing import Any
 
-from distributed import Nanny, Scheduler, Security, SpecCluster, Worker
+from distributed import Nanny, Scheduler, SpecCluster, Worker
+
+from .tls import Security
 
 
 def private_cluster(workers: int) -> Any:
