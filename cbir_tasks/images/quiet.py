@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_decoding = ContextVar("decoding", default=False)
+_heard: ContextVar[list[str] | None] = ContextVar("heard", default=None)
 
 
 class NoisyError(Exception):
@@ -13,16 +13,16 @@ class NoisyError(Exception):
 
 
 @contextmanager
-def quiet_logs() -> Iterator[None]:
-    """Drop what tifffile and imagecodecs log meanwhile on this thread, and only that."""
+def quiet_logs() -> Iterator[list[str]]:
+    """Hold back what tifffile and imagecodecs log meanwhile on this thread, and only that."""
     for name in ("tifffile", "imagecodecs"):
         logging.getLogger(name).addFilter(_passes)
-    token = _decoding.set(True)
-    try:
-        yield
-    finally:
-        _decoding.reset(token)
+    messages: list[str] = []
+    with _heard.set(messages):
+        yield messages
 
 
 def _passes(record: logging.LogRecord) -> bool:
-    return not _decoding.get()
+    if (messages := _heard.get()) is not None:
+        messages.append(record.getMessage())
+    return messages is None

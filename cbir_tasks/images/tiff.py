@@ -41,7 +41,7 @@ def may_be_raw(data: bytes) -> bool:
 
 def read_tiff(data: bytes, max_pixels: int) -> Samples | None:
     """The first page, or None for the few kinds that only Pillow reads."""
-    with quiet_logs(), tifffile.TiffFile(io.BytesIO(data)) as file:
+    with quiet_logs() as complaints, tifffile.TiffFile(io.BytesIO(data)) as file:
         if not file.pages:
             raise BadImageError("truncated or corrupt: the TIFF has no page")
         page = file.pages.first
@@ -52,12 +52,34 @@ def read_tiff(data: bytes, max_pixels: int) -> Samples | None:
             raise BadImageError(f"over the limit of {_MOST_BYTES * max_pixels:,} decoded bytes")
         if not _is_known(page):
             return None
-        if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))) > len(data):
-            # Some writers count too many bytes for their last strip, so decoding decides.
-            with suppress(Exception):
-                return _samples(file, page, data)
+        if _ends_early(page, data):
             raise BadImageError("truncated: the file ends before the picture does")
-        return _samples(file, page, data)
+        samples = _samples(file, page, data)
+        if any(complaint.endswith("samples) padded") for complaint in complaints):
+            raise BadImageError("corrupt: a strip or a tile of the TIFF lacks pixels")
+        return samples
+
+
+def _ends_early(page: Any, data: bytes) -> bool:
+    """Some writers count too many bytes for their last strip, so a short one may be whole."""
+    spans = zip(page.dataoffsets, page.databytecounts, strict=False)
+    if not (starts := [start for start, size in spans if start + size > len(data)]):
+        return False
+    if max(starts) >= len(data):
+        return True
+    if page.compression in _JPEG:
+        return data.find(b"\xff\xd9", max(starts)) < 0
+    with suppress(Exception):  # What tifffile makes up shows when it is filled in two ways.
+        first, second = (page.asarray(fillvalue=fill, maxworkers=1) for fill in (0, 1))
+        return not np.array_equal(first, second, equal_nan=True)
+    return True
+
+
+def is_unusually_planar(data: bytes) -> bool:
+    """Whether its bands lie apart, and are not just red, green and blue in 8 bits."""
+    with quiet_logs(), tifffile.TiffFile(io.BytesIO(data)) as file:
+        page = file.pages.first
+        return page.shaped[0] > 1 and (page.shaped[0], page.bitspersample) != (3, 8)
 
 
 def _is_known(page: Any) -> bool:

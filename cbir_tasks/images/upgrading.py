@@ -7,6 +7,7 @@ from ..kernels.arrays import Pixels
 from .decoding import working_image
 from .deep import bit_depth
 from .formats import is_tiff, open_with_pillow
+from .tiff import is_unusually_planar
 
 
 def decoded_as_before(data: bytes, pixels: Pixels) -> bool:
@@ -15,6 +16,9 @@ def decoded_as_before(data: bytes, pixels: Pixels) -> bool:
         image = open_with_pillow(data)
         if image and not is_tiff(data) and bit_depth(image, data) <= 8:
             return True
+        # The Pillow of that release misread these, so today's cannot tell what it saw.
+        if is_tiff(data) and is_unusually_planar(data):
+            return False
         return bool(image and np.array_equal(working_image(_in_eight_bits(image)).pixels, pixels))
     except Exception:  # Computing again is never wrong.
         return False

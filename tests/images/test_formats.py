@@ -1,6 +1,7 @@
 """Deep samples, every layout of TIFF, RAW, JPEG XL, and files that are a little or much broken."""
 
 import io
+import logging
 import struct
 import subprocess
 import sys
@@ -126,6 +127,29 @@ def test_lzw_changes_no_pixel(values, layout, capfd):
     with pytest.raises(BadImageError):
         decode(packed[:-5000])
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("compression", [None, "lzw", "zlib", "packbits", "jpeg"])
+@pytest.mark.parametrize("tile", [None, (64, 64)])
+def test_a_short_tiff_is_refused_unless_it_only_counts_too_many_bytes(compression, tile, caplog):
+    caplog.set_level(logging.CRITICAL, "tifffile")  # As many programs do.
+    data = tiff(RGB, compression=compression, tile=tile, **COLOR)
+    for lost in (100, len(data) // 2):
+        with pytest.raises(BadImageError, match="truncated"):
+            decode(data[:-lost])
+    with tifffile.TiffFile(buffer := io.BytesIO(data)) as file:
+        counts = file.pages.first.tags["TileByteCounts" if tile else "StripByteCounts"]
+        counts.overwrite([*counts.value[:-1], counts.value[-1] + 100])
+    assert np.array_equal(decode(buffer.getvalue()).pixels, decode(data).pixels)
+
+
+def test_a_tiff_with_a_short_strip_inside_is_refused():
+    data = tiff(RGB, compression="lzw", rowsperstrip=32, **COLOR)
+    with tifffile.TiffFile(buffer := io.BytesIO(data)) as file:
+        counts = file.pages.first.tags["StripByteCounts"]
+        counts.overwrite([counts.value[0] // 2, *counts.value[1:]])
+    with pytest.raises(BadImageError, match="lacks pixels"):
+        decode(buffer.getvalue())
 
 
 def test_few_bits_negative_values_and_no_data():
