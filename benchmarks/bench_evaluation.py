@@ -27,14 +27,12 @@ from .inputs import classes, vector_store
 
 _METRIC_LEARNING = """
 import json, sys, time, faiss, numpy, torch
-from pytorch_metric_learning.distances import LpDistance
-from pytorch_metric_learning.utils.accuracy_calculator import AccuracyCalculator
-from pytorch_metric_learning.utils.inference import CustomKNN
+from pytorch_metric_learning.evaluation import AccuracyCalculator, FaissKNN
 folder, neighbors, threads, turns = sys.argv[1:]
 torch.set_num_threads(int(threads))
 faiss.omp_set_num_threads(int(threads))
 vectors, labels = (torch.from_numpy(numpy.load(f"{folder}/{n}.npy")) for n in "vl")
-knn = CustomKNN(LpDistance(normalize_embeddings=False), 1000) if neighbors == "torch" else None
+knn = FaissKNN() if neighbors == "faiss" else None
 calculator, times = AccuracyCalculator(("mean_average_precision",), k=None, knn_func=knn), []
 for _ in range(int(turns)):
     start = time.perf_counter()
