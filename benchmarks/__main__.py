@@ -27,10 +27,13 @@ def benchmarks(words):
 
 def run(name, bench):
     """Print its rows, and return whether it ran to its end."""
+    from .harness import check_threads
+
     start = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="cbir-bench-") as scratch:
         os.environ["CBIR_CACHE"] = f"{scratch}/cache"
         try:
+            check_threads()
             for row in bench(Path(scratch)):
                 print(f"| {row.work} | {row.ours} | {row.peer} | {row.result} |", flush=True)
                 if row.target and not row.met:

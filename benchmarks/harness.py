@@ -22,10 +22,20 @@ TABLE_IMPORTS = "import click, pyarrow.compute, pyarrow.parquet, pydantic.main"
 ALL_IMPORTS = f"{TABLE_IMPORTS}, cv2, numba, numpy, PIL.Image, simplejpeg, xxhash"
 """The floors of a command that reads only tables, and of one that also decodes or searches."""
 
+
+def _numpy_blas():
+    pools = (each for each in threadpool_info() if each["internal_api"] == "openblas")
+    return [each for each in pools if "numpy" in each["filepath"]]
+
+
 # FAISS brings an older OpenBLAS, which takes a new CPU for a very old one and is then far slower.
-for _library in threadpool_info():
-    if _library["internal_api"] == "openblas" and "numpy" in _library["filepath"]:
-        os.environ.setdefault("OPENBLAS_CORETYPE", _library["architecture"])
+for _library in _numpy_blas():
+    os.environ.setdefault("OPENBLAS_CORETYPE", _library["architecture"])
+
+
+def check_threads():
+    """A limit that outlived its benchmark would slow the peers of the next."""
+    assert all(each["num_threads"] >= cores() for each in _numpy_blas()), "BLAS lacks threads."
 
 
 @dataclass

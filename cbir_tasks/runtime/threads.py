@@ -105,13 +105,18 @@ class _LoneThreads:
     @contextmanager
     def __call__(self) -> Iterator[None]:
         import cv2
-        from threadpoolctl import threadpool_limits
+        from threadpoolctl import OpenBLASController, threadpool_limits
 
         with self._lock:
             if not self._inside:
                 self._undo.callback(cv2.setNumThreads, cv2.getNumThreads())
                 cv2.setNumThreads(0)
-                self._undo.enter_context(threadpool_limits(1, "blas"))
+                limits = threadpool_limits(1, "blas")
+                # A thread that sets OpenBLAS's limit shuts all others out until it lets go, and
+                # the last to leave may be another.
+                OpenBLASController.clear_controlling_thread()
+                self._undo.callback(OpenBLASController.clear_controlling_thread)
+                self._undo.callback(limits.restore_original_limits)
             self._inside += 1
         try:
             yield
