@@ -48,6 +48,8 @@ def run(name, bench):
 if __name__ == "__main__":
     os.environ.update(AWS_EC2_METADATA_DISABLED="true", DO_NOT_TRACK="1", ORT_DISABLE_TELEMETRY="1")
     os.environ["PREFECT_SERVER_ANALYTICS_ENABLED"] = "false"
+    # The peers cannot connect with the years that mirrors of the model hub advise.
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = "3600"
     for variable in ("PREFECT_API_URL", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(variable, None)
     # An installed package has its bytecode, whatever PYTHONDONTWRITEBYTECODE says.

@@ -14,6 +14,7 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     CBIR_CACHE=f"{_home.name}/cache",
     DO_NOT_TRACK="1",
+    HF_HUB_ETAG_TIMEOUT="3600",  # The oracles cannot connect with the years that mirrors advise.
     ORT_DISABLE_TELEMETRY="1",
     PREFECT_HOME=f"{_home.name}/prefect",
     PREFECT_SERVER_ANALYTICS_ENABLED="false",

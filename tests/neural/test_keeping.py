@@ -73,6 +73,17 @@ def test_the_real_model_agrees_with_a_plain_loop_and_then_needs_no_torch(few, tm
     assert (done.stdout.split(), complaints(done)) == (["1", "new.png", "1"], [])
 
 
+def test_a_first_download_works_with_the_timeouts_that_mirrors_advise(tmp_path):
+    years = dict.fromkeys(["HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"], "1500000000")
+    variables = os.environ | years | {"HF_HUB_CACHE": str(tmp_path)}
+    code = "import cbir_tasks.recipes.loading as r; r.pinned(r.load_recipe('neural-fast'))"
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    (downloaded,) = tmp_path.rglob("model.safetensors")
+    assert downloaded.stat().st_size > 20e6
+
+
 def test_the_features_of_release_0_1_0_keep_their_fingerprint():
     ((feature,),) = features_of(pinned(cbir.load_recipe("neural")))
     assert feature.fingerprint == "c9797d5ca018d02e"

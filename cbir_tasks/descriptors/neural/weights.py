@@ -14,6 +14,7 @@ _WEIGHTS = ["model*.safetensors", "model.safetensors.index.json"]
 _PROCESSORS = ["preprocessor_config.json", "processor_config.json"]
 _TOKENIZER = ["tokenizer*.json", "special_tokens_map.json", "vocab.*", "merges.txt", "*.model"]
 _UNMASKED = "-unmasked"
+_LONGEST_WAIT = 24 * 60 * 60
 
 
 def pin_weights(parameters: Parameters) -> Parameters:
@@ -133,8 +134,12 @@ def _lacking(folder: Path) -> str | None:
 
 def _download(model: str, revision: str) -> Path:
     need(f"Getting {model}", "huggingface_hub")
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub import constants, snapshot_download, try_to_load_from_cache
 
+    # Mirrors of the hub tell their users to set timeouts of 47 years. The client hands them to the
+    # system when it connects, and Linux refuses more than 24 days.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
+    constants.HF_HUB_DOWNLOAD_TIMEOUT = min(constants.HF_HUB_DOWNLOAD_TIMEOUT, _LONGEST_WAIT)
     at_hand = None
     try:
         known = try_to_load_from_cache(model, "config.json", revision=revision)
