@@ -48,7 +48,9 @@ def test_every_dependency_is_pinned_to_a_version_that_it_accepts():
     lines = (DEPLOY / "constraints.txt").read_text().splitlines()
     pins = dict(line.split("==") for line in lines if not line.startswith("#"))
     project = tomllib.loads((DEPLOY.parent / "pyproject.toml").read_text())["project"]
-    for wanted in map(Requirement, project["dependencies"]):
+    extras = project["optional-dependencies"]
+    tested = [line for name in extras.keys() - {"neural", "onnx-gpu"} for line in extras[name]]
+    for wanted in map(Requirement, project["dependencies"] + tested):
         assert pins[canonicalize_name(wanted.name)] in wanted.specifier
 
 
