@@ -96,8 +96,8 @@ if hasattr(os, "register_at_fork"):  # A forked process has the pool but not its
 
 
 class _LoneThreads:
-    """While partitions fill the cores, the threads of OpenCV and of BLAS would only spin beside
-    them. They are off from the first entry to the last exit, and then as they were."""
+    """While partitions or requests share the cores, the threads of OpenCV and of BLAS would only
+    spin beside them. They are off from the first entry to the last exit, and then as they were."""
 
     def __init__(self) -> None:
         self._lock, self._inside, self._undo = threading.Lock(), 0, ExitStack()

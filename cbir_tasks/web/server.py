@@ -10,6 +10,7 @@ import uvicorn
 from ..api.store import Store
 from ..errors import CbirError
 from ..files.locations import why
+from ..runtime.threads import lone_threads
 from .api import application
 from .connections import IdentifiedConnection
 from .following import Follower
@@ -32,7 +33,8 @@ def serve(
     made = None if token or knows_own_user() else secrets.token_hex(16)
     follower = Follower(store, tell)
     del store  # This frame lasts as long as the server, and must not pin the first snapshot.
-    with listen(host, port) as listener, suppress(KeyboardInterrupt), follower:
+    # Left on, the threads of BLAS would spin for a tenth of a second after each query.
+    with listen(host, port) as listener, suppress(KeyboardInterrupt), follower, lone_threads():
         server = web_server(follower, token or made)
         tell(f"Serving {len(follower.store):,} images at {url_of(listener)}")
         if token:

@@ -2,9 +2,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import pytest
+import uvicorn
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from cbir_tasks.runtime.threads import lone_threads
+from cbir_tasks.web.server import serve
 
 
 def counts():
@@ -25,3 +27,11 @@ def test_thread_pools_come_back_when_another_thread_is_the_last_to_leave():
         assert counts() == before
         with threadpool_limits(1):  # The program can still set its own limits.
             assert set(counts()[1:]) == {1}
+
+
+def test_the_server_answers_without_the_libraries_thread_pools(sample_store, monkeypatch):
+    before, during = counts(), []
+    monkeypatch.setattr(uvicorn.Server, "run", lambda *_: during.extend(counts()))
+    serve(sample_store, "127.0.0.1", 0, None, lambda _: None)
+    assert set(during) == {1}
+    assert counts()[: len(before)] == before
